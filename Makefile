@@ -1,0 +1,32 @@
+BIN := .venv/bin
+UV := $(shell command -v uv || echo .tools/bin/uv)
+
+.PHONY: demo test lint setup pins
+
+demo: setup
+	$(BIN)/kraal demo
+
+test: setup
+	$(BIN)/pytest -q -n 2 $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/pinned
+	@$(UV) pip install -q -p .venv --no-deps -e .
+
+.venv/pinned: requirements.txt | $(UV)
+	$(UV) venv -q --allow-existing -p $${PYTHON:-python3} .venv
+	$(UV) pip sync -q -p .venv requirements.txt
+	@touch $@
+
+pins: | $(UV)
+	$(UV) pip compile -q pyproject.toml --universal --python-version 3.11 --all-extras \
+		--group dev --group bench --no-header --no-annotate -o requirements.txt
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install -q uv==0.14.0

@@ -1,0 +1,1 @@
+"""Translations between Kraal and frameworks, MCP and the terminal."""

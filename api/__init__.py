@@ -1,0 +1,1 @@
+"""Confine what an LLM agent can do with its tools."""

@@ -1,0 +1,1 @@
+"""Puts the layers together with their defaults."""

@@ -1,0 +1,1 @@
+"""Guards, monitors and selectors."""

@@ -1,0 +1,1 @@
+"""The tool manifest, the stock Rego and the engines that run it."""

@@ -1,0 +1,1 @@
+"""Labels, the plan language, the gate, sessions and the audit log."""

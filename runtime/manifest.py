@@ -1,0 +1,89 @@
+"""What the operator declares about each tool: the contents of `tools.yaml`."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Effect = Literal["read", "fetch", "write", "send"]
+
+# In `to` and `readers`, a name is an argument or a field unless it has one of these prefixes.
+GROUP = "group:"
+RESOLVER = "resolver:"
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Output(_Entry):
+    trust: Literal["trusted", "untrusted"] = Field(
+        default="untrusted",
+        description="`trusted` only if no outsider can write any part of the result.",
+    )
+    readers: Literal["public", "private"] | tuple[str, ...] = Field(
+        default="private",
+        description="Who may read a record: its fields, `group:NAME` or `resolver:NAME`.",
+    )
+    trusted_fields: tuple[str, ...] = Field(
+        default=(), description="Fields of a record that outsiders cannot write, such as an id."
+    )
+    id: str | None = Field(
+        default=None,
+        description="The field that identifies a record in its `store`, for `discloses`.",
+    )
+
+
+class Undo(_Entry):
+    tool: str = Field(description="The tool that reverses this one.")
+    args: dict[str, str] = Field(
+        default={}, description="Its arguments, each `result`, `result.FIELD` or `args.NAME`."
+    )
+
+
+class ToolSpec(_Entry):
+    effect: Effect = Field(description="What a call does, and whether others see it.")
+    output: Output = Field(default_factory=Output, description="The label of the result.")
+    to: tuple[str, ...] | None = Field(
+        default=None, description="Who sees a call: arguments, `group:NAME` or `resolver:NAME`."
+    )
+    untrusted_ok: tuple[str, ...] = Field(
+        default=(), description="Arguments that outsiders may write."
+    )
+    selected_ok: tuple[str, ...] = Field(
+        default=(), description="Arguments that outsiders may pick."
+    )
+    typed_ok: bool = Field(
+        default=False,
+        description="A model that saw untrusted data may pass values that the user typed.",
+    )
+    discloses: tuple[str, ...] = Field(
+        default=(),
+        description="Arguments that are ids of objects which the call shows to its audience.",
+    )
+    store: str | None = Field(
+        default=None,
+        description="Tools that name one store read back the label of what was written.",
+    )
+    undo: Undo | None = Field(default=None, description="The call that reverses this one.")
+    sandbox: bool = Field(default=False, description="Run the function in the sandbox.")
+    network: tuple[str, ...] = Field(
+        default=(), description="Hosts that a sandboxed tool may reach."
+    )
+    secrets: tuple[str, ...] = Field(
+        default=(), description="Environment variables that a sandboxed tool is given."
+    )
+
+
+class Manifest(_Entry):
+    tools: dict[str, ToolSpec] = Field(default={}, description="One entry for each tool, by name.")
+    user: tuple[str, ...] = Field(
+        default=(), description="The user's own addresses, which may read all."
+    )
+    groups: dict[str, tuple[str, ...]] = Field(default={}, description="Named lists of people.")
+    workspace: Output = Field(default_factory=Output, description="The label of workspace files.")
+
+
+UNDECLARED = ToolSpec.model_construct(effect="send", output=Output.model_construct())
+"""Stands in for a tool that the manifest does not name: a send to anyone."""

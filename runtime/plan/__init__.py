@@ -1,0 +1,1 @@
+"""The plan language: ordinary Python, compiled to run on labelled values."""

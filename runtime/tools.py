@@ -1,0 +1,80 @@
+"""A tool as the gate knows it, whatever framework it came from."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NotRequired, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, with_config
+from typing_extensions import TypedDict
+
+from kraal.runtime.errors import UsageError
+from kraal.runtime.manifest import ToolSpec
+from kraal.runtime.protocols import Stager
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    parameters: tuple[str, ...]
+    """In the order that a plan may pass them by position."""
+    schema: Callable[[], dict[str, Any]]
+    """Gives the JSON Schema of the arguments."""
+    validate: Callable[[Mapping[str, Any]], dict[str, Any]]
+    """Gives the arguments that will really run, defaults included, or raises `ValueError`."""
+    run: Callable[..., Any] | None = None
+    """Sync or async, called with keywords. It is not called if there is a `stager`."""
+    returns: Any = Any
+    """The declared type of the result: an annotation, or a JSON Schema."""
+    stager: Stager | None = None
+    spec: ToolSpec | None = None
+    """Applies if the manifest has no entry. Only Kraal's own tools bring one."""
+
+    @staticmethod
+    def from_function(function: Callable[..., Any], name: str | None = None) -> Tool:
+        name = name or getattr(function, "__name__", "")
+        if not name.isidentifier():
+            raise UsageError(f"{function!r} has no usable name. Define the tool with `def`.")
+        parameters = inspect.signature(function).parameters.values()
+        for p in parameters:
+            if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY):
+                raise UsageError(
+                    f"Tool {name} takes `{p}`, which a policy cannot name. "
+                    "Wrap it in a function with ordinary named parameters."
+                )
+        try:
+            hints = get_type_hints(function, include_extras=True)
+        except NameError as error:
+            raise UsageError(
+                f"The annotations of tool {name} cannot be resolved: {error}. "
+                "Define or import that name at the top level of the tool's module."
+            ) from None
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        types = {p.name: hints.get(p.name, Any) for p in parameters}
+
+        @cache
+        def adapter() -> TypeAdapter[dict[str, Any]]:
+            fields = {k: NotRequired[t] if k in defaults else t for k, t in types.items()}
+            config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
+            return TypeAdapter(with_config(config)(TypedDict(name, fields)))  # type: ignore[operator]
+
+        def schema() -> dict[str, Any]:
+            described = adapter().json_schema()
+            for key, default in defaults.items():
+                if isinstance(default, str | int | float | None):
+                    described["properties"][key]["default"] = default
+            return described
+
+        return Tool(
+            name=name,
+            description=inspect.getdoc(function) or "",
+            parameters=tuple(types),
+            schema=schema,
+            validate=lambda args: defaults | adapter().validate_python(args),
+            run=function,
+            returns=hints.get("return", Any),
+        )

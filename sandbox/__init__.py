@@ -1,0 +1,1 @@
+"""Sandboxes, the staged workspace, undo and the built-in tools."""
