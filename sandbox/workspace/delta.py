@@ -1,0 +1,208 @@
+"""Turns what an action wrote and deleted into a record, and vets it on the way."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from typing import NoReturn
+
+from kraal.runtime.errors import SandboxError
+from kraal.sandbox.workspace import disk
+from kraal.sandbox.workspace.links import read_link, trail, within
+from kraal.sandbox.workspace.record import Folder, Record, Step, Tree, mark, parents, shown, walk
+
+MAX_DEPTH = 200
+MAX_PATH = 3000
+
+
+class Delta:
+    """Compares `upper` with the real folder, and moves what differs into `journal`."""
+
+    def __init__(self, root: str, upper: str, journal: str, since: int, limit: int) -> None:
+        self.record = Record([], [])
+        self.conflicts: list[str] = []
+        """Paths that changed in the real folder too, while the action ran."""
+        self.links: dict[str, str] = {}
+        """Where each new link will lead."""
+        self._root, self._upper, self._journal = root, upper, journal
+        self._since, self._limit = since, limit
+        self._written = 0
+        self._deleted: set[str] = set()
+        self._existed: set[str] = set()
+        self._named: dict[str, set[str]] = defaultdict(set)
+
+    def read(self, deleted: Iterable[str], existed: Iterable[str]) -> None:
+        self._deleted.update(deleted)
+        self._existed.update(inner for path in existed for inner in (path, *parents(path)))
+        for path in self._deleted:
+            if not {"", ".", ".."}.isdisjoint(path.split("/")):
+                _refuse(f"{shown(path)} is not a path in the workspace")
+            for inner in (path, *parents(path)):
+                folder, _, name = inner.rpartition("/")
+                self._named[folder].add(name)
+        os.chmod(self._upper, 0o700)
+        self._merge("", os.stat(self._root), written=True, replaced=False)
+        self.record.folders.sort()
+        self._vet_links()
+
+    def _merge(self, folder: str, real: os.stat_result, written: bool, replaced: bool) -> None:
+        names = set(self._named.get(folder, ()))
+        if written:
+            names.update(os.listdir(f"{self._upper}/{folder}"))
+        if replaced:
+            names.update(os.listdir(f"{self._root}/{folder}"))
+        for name in sorted(names):
+            path = f"{folder}/{name}" if folder else name
+            old = disk.look(f"{self._root}/{path}")
+            new = disk.look(f"{self._upper}/{path}") if written else None
+            gone = replaced or path in self._deleted
+            if new and stat.S_ISSOCK(new.st_mode):  # It died with its process.
+                new, gone = None, True
+            if old and stat.S_ISDIR(old.st_mode) and (_is_folder(new) or not (new or gone)):
+                self._enter(path, old, new, gone)
+            elif new or (old and gone):
+                if not old and path in self._existed:
+                    self.conflicts.append(path)
+                self._swap(path, old, new, real)
+
+    def _enter(
+        self, path: str, old: os.stat_result, new: os.stat_result | None, replaced: bool
+    ) -> None:
+        record = self.record
+        before = len(record.steps) + len(record.folders)
+        if new:
+            os.chmod(f"{self._upper}/{path}", 0o700)
+        with disk.opened(f"{self._root}/{path}", old.st_mode):
+            self._merge(path, old, new is not None, replaced)
+        mode = (new or old).st_mode
+        if mode == old.st_mode and before == len(record.steps) + len(record.folders):
+            return
+        # New contents set both times alike. A later ctime means a chmod, or another folder
+        # renamed to this name, which the times of the files in it would not show.
+        if self._is_recent(old) and old.st_ctime_ns != old.st_mtime_ns:
+            self.conflicts.append(path)
+        if mode != old.st_mode or ~mode & stat.S_IRWXU:
+            record.folders.append(Folder(path, old.st_mode, mode))
+
+    def _swap(
+        self,
+        path: str,
+        old: os.stat_result | None,
+        new: os.stat_result | None,
+        parent: os.stat_result,
+    ) -> None:
+        source, real = f"{self._upper}/{path}", f"{self._root}/{path}"
+        step = Step(path, {}, {})
+        recent = []
+
+        def note(key: str, place: str, found: os.stat_result) -> None:
+            step.old[key] = mark(place, found, hashed=not key and new is not None)
+            if found.st_ctime_ns >= self._since and self._is_recent(found):
+                recent.append(path + key)
+
+        if old:
+            walk(real, note)
+        if new:
+            owner = old or (parent if os.geteuid() == 0 else None)
+            self._vet(step.new, path, "", new, owner)
+            if old and stat.S_ISLNK(old.st_mode) and step.old == step.new:
+                return
+            if old and stat.S_ISREG(old.st_mode) and stat.S_ISREG(new.st_mode):
+                # By the mode before vetting, so that a setuid file that was only opened stays.
+                if step.old[""] == (new.st_mode, *step.new[""][1:]):
+                    self._written -= new.st_size
+                    return
+                _keep_attributes(real, source, step.new[""][0])
+            disk.move(source, f"{self._journal}/{len(self.record.steps)}.new")
+        self.conflicts += recent
+        self.record.steps.append(step)
+
+    def _vet(
+        self, tree: Tree, top: str, key: str, new: os.stat_result, owner: os.stat_result | None
+    ) -> None:
+        """Make a new tree safe to commit, and mark it."""
+        path = top + key
+        place, mode = f"{self._upper}/{path}", new.st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
+            _refuse(f"{shown(path)} is a device or a named pipe. Make such files in /tmp")
+        if path.count("/") >= MAX_DEPTH or len(os.fsencode(path)) > MAX_PATH:
+            _refuse(f"{shown(path[:60])}... is over {MAX_DEPTH} deep or {MAX_PATH} bytes long")
+        self._written += new.st_size
+        if self._written > self._limit:
+            _refuse(f"it wrote over {self._limit:,} bytes. Write less, or raise `max_change`")
+        if owner and (owner.st_uid, owner.st_gid) != (new.st_uid, new.st_gid):
+            with suppress(PermissionError):
+                os.lchown(place, owner.st_uid, owner.st_gid)
+        if stat.S_ISREG(mode) and mode & (stat.S_ISUID | stat.S_ISGID):
+            os.chmod(place, mode & ~(stat.S_ISUID | stat.S_ISGID))
+            new = os.lstat(place)
+        tree[key] = mark(place, new, hashed=True)
+        if stat.S_ISDIR(mode):
+            with disk.opened(place, mode, os.R_OK | os.W_OK):
+                for name in sorted(os.listdir(place)):
+                    inner = os.lstat(f"{place}/{name}")
+                    if stat.S_ISSOCK(inner.st_mode):
+                        os.unlink(f"{place}/{name}")
+                    else:
+                        self._vet(tree, top, f"{key}/{name}", inner, owner)
+
+    def _vet_links(self) -> None:
+        root = self._root
+        swapped = {f"{root}/{step.path}" for step in self.record.steps}
+        targets = {
+            f"{root}/{step.path}{key}": str(target)
+            for step in self.record.steps
+            for key, (mode, _, target) in step.new.items()
+            if stat.S_ISLNK(mode)
+        }
+
+        def read(place: str) -> str | None:
+            if place in swapped or not swapped.isdisjoint(parents(place)):
+                return targets.get(place)
+            return read_link(place)
+
+        with ExitStack() as unlocked:
+            for folder in self.record.folders if targets else ():
+                unlocked.enter_context(disk.opened(f"{root}/{folder.path}", folder.old))
+            for place, target in targets.items():
+                path = place[len(root) + 1 :]
+                self.links[path] = trail(place, read)[-1]
+                # After `name/..`, a later action could lead it out by making `name` a link.
+                names = [name for name in target.split("/") if name not in ("", ".")]
+                ups = names.count("..")
+                if (
+                    ".." in names[ups:]
+                    or ups > path.count("/")
+                    or not within(self.links[path], root)
+                ):
+                    _refuse(
+                        f"the link {shown(path)} -> {shown(target)} may lead out of the workspace. "
+                        "Copy the file, or link to it by its shortest relative path"
+                    )
+
+    def _is_recent(self, found: os.stat_result) -> bool:
+        # A ctime in the future only shows that the clock was once wrong.
+        return self._since <= found.st_ctime_ns <= time.time_ns() + 10**9
+
+
+def _is_folder(found: os.stat_result | None) -> bool:
+    return found is not None and stat.S_ISDIR(found.st_mode)
+
+
+def _keep_attributes(old: str, new: str, mode: int) -> None:
+    """A file that is rewritten keeps its access list and tags, but not its capabilities."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # Not every file system has them, nor lets us set them all.
+            for name in set(os.listxattr(old)) - {"security.capability"}:
+                with disk.opened(new, mode, os.W_OK):
+                    os.setxattr(new, name, os.getxattr(old, name))
+                os.chmod(new, mode)
+
+
+def _refuse(cause: str) -> NoReturn:
+    raise SandboxError(f"The action's changes were all discarded, because {cause}.")
