@@ -1,1 +1,7 @@
 """The tool manifest, the stock Rego and the engines that run it."""
+
+from kraal.policies.cache import cache_folder
+from kraal.policies.loading import load_policy, policy_from_files
+from kraal.policies.manifest import check_tools
+
+__all__ = ["cache_folder", "check_tools", "load_policy", "policy_from_files"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Effect = Literal["read", "fetch", "write", "send"]
 
@@ -15,6 +15,18 @@ RESOLVER = "resolver:"
 
 class _Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, data: Any) -> Any:
+        """A key with nothing under it is left to its default. `x-` keys hold YAML anchors."""
+        if not isinstance(data, dict):
+            return data
+        return {
+            key: value
+            for key, value in data.items()
+            if not key.startswith("x-") and (value is not None or key not in cls.model_fields)
+        }
 
 
 class Output(_Entry):

@@ -1,0 +1,103 @@
+"""Reads `tools.yaml`, and checks the names in it against each other and against the real tools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+
+from kraal.policies.policy import RegoPolicy
+from kraal.runtime.errors import PolicyError
+from kraal.runtime.manifest import GROUP, RESOLVER, Manifest, ToolSpec
+from kraal.runtime.protocols import Policy
+from kraal.runtime.yamlfile import Keys, YamlFile, suggest
+
+MANIFEST = "tools.yaml"
+
+Problems = Iterator[tuple[Keys, str]]
+Tools = Mapping[str, Sequence[str]]
+
+
+def read_manifest(text: str, name: str) -> Manifest:
+    file = YamlFile(text, name)
+    manifest = file.validate(Manifest)
+    if problems := [file.problem(*problem) for problem in _inconsistencies(manifest)]:
+        raise PolicyError("\n".join(problems))
+    return manifest
+
+
+def check_tools(policy: Policy, tools: Tools) -> None:
+    """Raises `PolicyError` if the policy misspells any of these tools or their parameters.
+
+    One policy may serve several agents, so it may name tools that are not here.
+    """
+    origin = policy.origin if isinstance(policy, RegoPolicy) else ""
+    if found := list(_mismatches(policy.manifest, tools)):
+        file = YamlFile(policy.files.get(MANIFEST, ""), origin + MANIFEST)
+        raise PolicyError("\n".join(file.problem(*problem) for problem in found))
+
+
+def _inconsistencies(manifest: Manifest) -> Problems:
+    yield from _people(manifest, ("workspace", "readers"), manifest.workspace.readers)
+    for name, spec in manifest.tools.items():
+        at = ("tools", name)
+        yield from _people(manifest, (*at, "to"), spec.to or ())
+        yield from _people(manifest, (*at, "output", "readers"), spec.output.readers)
+        if spec.to == ():
+            yield (*at, "to"), "`to` is empty. Name who sees the call, or say `effect: write`."
+        if spec.to and spec.effect == "read":
+            yield (*at, "to"), "nobody sees a `read`. Remove `to`, or say `effect: fetch`."
+        for key, value in spec.undo.args.items() if spec.undo else ():
+            if value != "result" and not value.startswith(("result.", "args.")):
+                forms = "`result`, `result.FIELD` or `args.NAME`"
+                yield (*at, "undo", "args", key), f"`{value}` is not {forms}. Use one of those."
+
+
+def _people(manifest: Manifest, at: Keys, names: str | tuple[str, ...]) -> Problems:
+    for i, name in enumerate(() if isinstance(names, str) else names):
+        group = name.removeprefix(GROUP)
+        if name.startswith(GROUP) and group not in manifest.groups:
+            yield (*at, i), f"`groups` has no `{group}`. {suggest(group, manifest.groups)}"
+        elif ":" in name and not name.startswith((GROUP, RESOLVER)):
+            prefix = name.partition(":")[0] + ":"
+            yield (*at, i), f"unknown prefix `{prefix}`. {suggest(prefix, (GROUP, RESOLVER))}"
+
+
+def _mismatches(manifest: Manifest, tools: Tools) -> Problems:
+    undeclared = [name for name in tools if name not in manifest.tools]
+    for name, spec in manifest.tools.items():
+        if name in tools:
+            yield from _arguments(name, spec, tools)
+        elif meant := misspelling(name, undeclared):
+            yield ("tools", name), f"there is no tool `{name}`. Did you mean `{meant}`?"
+
+
+def misspelling(name: str, candidates: Sequence[str]) -> str | None:
+    """The candidate that is a slip of the finger away: `read_file` is not one for `edit_file`."""
+    plain = {c.lower().replace("-", "_"): c for c in candidates}
+    close = get_close_matches(name.lower().replace("-", "_"), plain, 1, 0.87)
+    return plain[close[0]] if close else None
+
+
+def _arguments(name: str, spec: ToolSpec, tools: Tools) -> Problems:
+    def check(tool: str, argument: str, *at: str | int) -> Problems:
+        if argument not in tools[tool]:
+            hint = suggest(argument, tools[tool])
+            yield ("tools", name, *at), f"{tool} has no argument `{argument}`. {hint}"
+
+    for key in ("to", "untrusted_ok", "selected_ok", "discloses"):
+        for i, argument in enumerate(getattr(spec, key) or ()):
+            if key != "to" or not argument.startswith((GROUP, RESOLVER)):
+                yield from check(name, argument, key, i)
+    if not (undo := spec.undo):
+        return
+    if undo.tool not in tools:
+        hint = suggest(undo.tool, tools)
+        yield (
+            ("tools", name, "undo", "tool"),
+            f"there is no tool `{undo.tool}` to undo with. {hint}",
+        )
+        return
+    for key, value in undo.args.items():
+        yield from check(undo.tool, key, "undo", "args", key)
+        if value.startswith("args."):
+            yield from check(name, value.split(".")[1], "undo", "args", key)

@@ -1,0 +1,90 @@
+# Outsiders steer a write, send or fetch only where the manifest opts in.
+package kraal.stock
+
+ask contains {
+	"rule": concat("", [label.level, "-argument"]),
+	"message": concat("", ["Outsiders may have ", verb, " `", name, "` of ", input.tool, "."]),
+	"argument": name,
+	"label": ["labels", name],
+} if {
+	effect != "read"
+	not judged_by_author
+	some name, label in input.labels
+	verb := {"untrusted": "written", "selected": "picked"}[label.level]
+	not accepted(name, label.level)
+}
+
+# In track mode an argument's label only repeats the author's.
+judged_by_author if {
+	input.mode == "track"
+	exposed
+}
+
+accepted(name, _) if name in input.spec.untrusted_ok
+
+accepted(name, "selected") if name in input.spec.selected_ok
+
+accepted(name, _) if name in granted_arguments
+
+# Arguments that name only destinations which the user approved for the session. The id behind a
+# resolver does not count: it picks an object as well as an audience.
+granted_arguments contains recipient.via if {
+	some recipient in input.audience
+	recipient.via in recipient.arguments
+	not recipient.via in ungranted
+}
+
+ungranted contains recipient.via if {
+	some recipient in input.audience
+	not recipient.name in input.granted
+}
+
+ask contains {
+	"rule": "untrusted-author",
+	"message": concat("", ["The model had seen untrusted data when it wrote `", name, "` of ", input.tool, "."]),
+	"argument": name,
+	"label": ["author"],
+} if {
+	may_be_hijacked
+	some name in unvouched
+}
+
+ask contains {
+	"rule": "untrusted-author",
+	"message": concat("", ["The model had seen untrusted data when it chose to call ", input.tool, "."]),
+	"label": ["author"],
+} if {
+	may_be_hijacked
+	count(unvouched) == 0
+	not input.spec.typed_ok
+	not wholly_granted
+}
+
+may_be_hijacked if {
+	exposed
+	effect != "read"
+	not contained
+}
+
+contained if {
+	effect == "write"
+	undoable
+}
+
+unvouched contains name if {
+	some name, _ in input.labels
+	not name in input.spec.untrusted_ok
+	not name in granted_arguments
+	not typed(name)
+}
+
+typed(name) if {
+	input.spec.typed_ok
+	name in input.typed
+}
+
+wholly_granted if {
+	not anyone
+	count(input.audience) > 0
+	count(ungranted) == 0
+}
