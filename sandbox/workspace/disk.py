@@ -83,20 +83,21 @@ def flush(paths: Collection[str]) -> None:
     many = len(paths) > _MANY and sys.platform == "linux"
     flushed = set()
     for path in paths:
-        found = look(path)
-        if not found or (many and found.st_dev in flushed):
-            continue
-        if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode):
-            try:
-                descriptor = os.open(path, os.O_RDONLY)
-            except PermissionError:
-                os.sync()
-                return
-            try:
-                (_flush_file_system if many else os.fsync)(descriptor)
-            finally:
-                os.close(descriptor)
-            flushed.add(found.st_dev)
+        try:
+            found = look(path)
+            if not found or (many and found.st_dev in flushed):
+                continue
+            if not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
+                continue
+            descriptor = os.open(path, os.O_RDONLY)
+        except PermissionError:
+            os.sync()
+            return
+        try:
+            (_flush_file_system if many else os.fsync)(descriptor)
+        finally:
+            os.close(descriptor)
+        flushed.add(found.st_dev)
 
 
 def _flush_file_system(descriptor: int) -> None:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import os
 import stat
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -83,17 +83,16 @@ class Swap:
     def prepare(self) -> None:
         """Copy between the journal and the slots that are not in it."""
         self._unlock()
-        copied: dict[str, dict[tuple[int, int], str]] = {}
+        copied: dict[int, dict[tuple[int, int], str]] = {}
         written = set()
         for _, real, out, into in self._moves:
             if into.beside:
-                folder = os.path.dirname(real)
                 for tree, source, target in (
                     (into.tree, self._stored(into), into.beside),
                     (out.tree, real, self._stored(out)),
                 ):
                     if tree:
-                        device = str(os.stat(folder).st_dev) if target == into.beside else ""
+                        device = os.stat(os.path.dirname(target)).st_dev
                         disk.copy(source, target, copied.setdefault(device, {}))
                         written |= {os.path.dirname(target), *(target + key for key in tree)}
         disk.flush(written)
@@ -103,9 +102,11 @@ class Swap:
         for path, real, out, into in self._moves:
             if out.tree:
                 disk.move(real, self._slot(out))
+            # An editor may have saved since the check. Once the file is out, none can.
+            rewritten = len(out.tree) == 1 and into.tree and differences(self._slot(out), out.tree)
+            if rewritten or (into.tree and disk.look(real)):
+                raise ConflictError(f"Nothing was changed, because {shown(path)} was just saved.")
             if into.tree:
-                if disk.look(real):
-                    raise ConflictError(f"{shown(path)} appeared just now. Nothing was changed.")
                 disk.move(self._slot(into), real)
         self._flush()
 
@@ -131,11 +132,13 @@ class Swap:
     def settle(self, side: Side) -> None:
         """The real folder has the trees of `side`: give it their modes, and drop the copies."""
         self._unlock()
+        done = side == self._to
         for _, _, out, into in self._moves:
             if out.beside and into.beside:
-                disk.remove(out.beside)
-                disk.remove(into.beside)
-                disk.remove(self._stored(into if side == self._to else out))
+                for spare in (out.beside, into.beside, self._stored(into if done else out)):
+                    # Another user's files in it must not keep the workspace locked for ever.
+                    with suppress(PermissionError):
+                        disk.remove(spare)
         for folder in reversed(self._record.folders):
             known = (folder.old | stat.S_IRWXU, folder.new | stat.S_IRWXU)
             if self._mode(folder.path) in known:

@@ -1,0 +1,98 @@
+"""Generated actions give the same tree as in a plain folder, and undo to the original.
+
+KRAAL_SEQUENCES=1000 runs more of them.
+"""
+
+import os
+import random
+import shlex
+import stat
+import subprocess
+
+from kraal.sandbox.workspace import Workspace
+from tests.workspace.trees import build, erase, snapshot, stage
+
+SEQUENCES = int(os.environ.get("KRAAL_SEQUENCES", "20"))
+NAMES = ["a", "b", "c", ".env", ".git", "with space", "-rf", "é", "new\nline", "\udcff\udcfe", "*"]
+COMMANDS = [
+    "echo {n} > {new}",
+    "echo {n} > {file}",
+    "printf '{n}\\r\\n\\0' >> {file}",
+    ": >> {file}",
+    ": > {file}",
+    "sed -i s/1/2/ {file}",
+    "mkdir -p {new}",
+    "mkdir -p {new}/a/b && echo {n} > {new}/a/b/c",
+    "rm -rf {any}",
+    "rm -rf {any} && echo {n} > {any}",
+    "rm -rf {any} && mkdir {any}",
+    "rm -rf {any} && mkdir {any} && echo {n} > {any}/a",
+    "rm -rf {any} && ln -s {name} {any}",
+    "mv -T {any} {new}",
+    "cp -RPT {any} {new}",
+    "ln -sT {name} {new}",
+    "chmod {mode} {file}",
+    "chmod {folder_mode} {folder}",
+]
+
+
+def command(rng, tree):
+    """A few commands over paths that exist, any of which may fail."""
+
+    def pick(kind):
+        paths = [path for path, (mode, _) in sorted(tree.items()) if kind(mode)]
+        return "./" + rng.choice(paths or ["a"])
+
+    lines = []
+    for _ in range(rng.randint(1, 4)):
+        words = {
+            "file": pick(stat.S_ISREG),
+            "folder": pick(stat.S_ISDIR),
+            "any": pick(bool),
+            "new": f"{rng.choice(['.', pick(stat.S_ISDIR)])}/{rng.choice(NAMES)}",
+            "name": "./" + rng.choice(NAMES),
+            "n": str(rng.randrange(20)),
+            "mode": rng.choice(["600", "644", "755"]),
+            "folder_mode": rng.choice(["700", "750", "755"]),
+        }
+        lines.append(rng.choice(COMMANDS).format(**{k: shlex.quote(v) for k, v in words.items()}))
+    return "umask 022; {\n" + "".join(f"({line}) || :\n" for line in lines) + "} 2>/dev/null"
+
+
+def check(seed, root, plain, workspace, run):
+    rng = random.Random(seed)
+    files = {
+        "/".join([*rng.choices(NAMES[:5], k=rng.randrange(3)), rng.choice(NAMES[5:])]): str(n)
+        for n in range(8)
+    }
+    for folder in (root, plain):
+        build(folder, files | {"empty": None, "link": ("a",)})
+    trees, receipts = [snapshot(root, exact=True)], []
+    for _ in range(rng.randint(2, 6)):
+        script = command(rng, snapshot(plain))
+        subprocess.run(["sh", "-c", script], cwd=plain, check=True)
+        staged = run(script)
+        before, after = snapshot(root), snapshot(plain)
+        changed = {path for path in before | after if before.get(path) != after.get(path)}
+        assert {entry.path for entry in staged.change.entries} == {
+            os.fsencode(path).decode(errors="backslashreplace") for path in changed
+        }, (seed, script)
+        staged.commit()
+        assert snapshot(root) == after, (seed, script)
+        trees.append(snapshot(root, exact=True))
+        receipts.append(staged.receipt)
+    for receipt, tree in reversed(list(zip(receipts, trees, strict=False))):
+        workspace.undo(receipt)
+        assert snapshot(root, exact=True) == tree, seed
+    for receipt in receipts:
+        workspace.redo(receipt)
+    assert snapshot(root, exact=True) == trees[-1], seed
+    erase(plain)
+    subprocess.run(["find", root, "-mindepth", "1", "-delete"], check=True)
+
+
+def test_generated_sequences(tmp_path, state):
+    root = build(tmp_path / "project", {})
+    workspace = Workspace(root, state)
+    for seed in range(SEQUENCES):
+        check(seed, root, tmp_path / "plain", workspace, lambda script: stage(workspace, script))
