@@ -66,7 +66,7 @@ class Delta:
             if old and stat.S_ISDIR(old.st_mode) and (_is_folder(new) or not (new or gone)):
                 self._enter(path, old, new, gone)
             elif new or (old and gone):
-                if not old and path in self._existed:
+                if not old and path in self._existed and self._is_recent(real):
                     self.conflicts.append(path)
                 self._swap(path, old, new, real)
 
