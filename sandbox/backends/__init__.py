@@ -1,0 +1,62 @@
+"""A back end turns a description of a sandbox into a command line. The worker does the rest."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from kraal.sandbox.limits import Limits
+
+Staging = Literal["overlay", "copy"]
+
+# Root's actions run under an id that no distribution hands out, so no daemon shares it.
+USER = (os.getuid(), os.getgid()) if os.getuid() else (60999, 60999)
+TO_LEAVE_ROOT = ("CAP_CHOWN", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP")
+"""For a worker that has to start as root. It becomes `USER`, and drops them, before all else."""
+ENVIRONMENT = {
+    "HOME": "/tmp",
+    "LANG": "C.UTF-8",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """A command whose input and output are the worker's."""
+
+    command: Sequence[str]
+    process: Callable[[], int]
+    """Gives the worker's process id on this machine, once it has started."""
+    kill: Callable[[], None]
+    """For a worker that did not end when its input did."""
+    descriptors: Sequence[int] = ()
+    """For the command to inherit. The caller closes them."""
+    config: dict[str, object] = field(default_factory=dict)
+    """What the worker has to do because the back end cannot."""
+
+
+class Backend(Protocol):
+    """Making one raises `SandboxError` if it does not work here."""
+
+    @property
+    def local(self) -> bool:
+        """Whether a sandbox runs on this kernel and can mount this machine's folders."""
+
+    @property
+    def site(self) -> Sequence[str]:
+        """Folders of packages that the sandbox's Python would not find by itself."""
+
+    def launch(
+        self, python: Sequence[str], limits: Limits, staging: Staging | None, workspace: str
+    ) -> Launch:
+        """`python` holds the interpreter's arguments. `workspace` is mounted only for overlays."""
+
+
+def in_memory(data: str) -> int:
+    """A descriptor to read `data` from, so that no file is left behind."""
+    fd = os.memfd_create("kraal")
+    os.pwrite(fd, data.encode(), 0)
+    return fd

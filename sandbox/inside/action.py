@@ -1,0 +1,122 @@
+"""One action's first process: it takes its request, gives up all that it can, and runs."""
+
+from __future__ import annotations
+
+import json
+import linecache
+import os
+import resource
+import shutil
+import signal
+import sys
+import traceback
+import types
+from typing import Any, NoReturn
+
+from . import linux, syscalls, views, wire
+
+OFFLINE, NETWORKED = b"o", b"n"
+_LONGEST_ARGUMENT = 100_000
+
+
+class Runner:
+    def __init__(self, config: dict[str, Any], view: views.View) -> None:
+        self._view = view
+        self._kind: str | None = config["view"]
+        self._limits = [(resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, config["largest_file"])]
+        if "memory" in config:
+            self._limits.append((resource.RLIMIT_DATA, config["memory"]))
+            self._limits.append((resource.RLIMIT_NPROC, config["processes"]))
+        self._filter = syscalls.program()
+        # Nothing of ours is to be imported from the workspace. Scripts get it back.
+        sys.path[:] = [folder for folder in sys.path if folder]
+        self._shell = shutil.which("bash") or "/bin/sh"
+        for name in [name for name, value in os.environ.items() if not value]:
+            del os.environ[name]
+        if self._kind != "overlay":
+            linux.install_filter(self._filter)
+
+    def run(self, stdout: int, stderr: int, result: int, tunnel: int) -> NoReturn:
+        try:
+            request, body = self._prepare()
+            for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (stdout, 1), (stderr, 2)):
+                os.dup2(source, target)
+        except EOFError:
+            os._exit(0)
+        except Exception as error:
+            wire.send(wire.REFUSED, str(error).encode(errors="replace"))
+            os._exit(1)
+        os.write(tunnel, NETWORKED if request["network"] else OFFLINE)
+        _close_all_but(result, tunnel)
+        if request["network"]:
+            from . import relay
+
+            relay.start(tunnel)
+        os.close(tunnel)
+        os.environ.update(request["secrets"])
+        if request["kind"] == "function":
+            from . import function
+
+            function.run(body, result)
+        os.close(result)
+        if request["kind"] == "shell":
+            self._run_shell(body)
+        _run_python(body)
+
+    def _prepare(self) -> tuple[dict[str, Any], bytes]:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        os.setsid()
+        linux.set_traceable(True)
+        # When memory runs out, the kernel is to pick the action and not the worker.
+        linux.put("/proc/self/oom_score_adj", "1000")
+        self._view.open()
+        if self._kind == "overlay":
+            linux.drop_capabilities()
+            linux.install_filter(self._filter)
+        for limit, most in self._limits:
+            ceiling = resource.getrlimit(limit)[1]
+            most = most if ceiling == resource.RLIM_INFINITY else min(most, ceiling)
+            resource.setrlimit(limit, (most, most))
+        os.chdir(views.WORKSPACE if self._kind else "/tmp")
+        chunks = []
+        while (frame := wire.receive())[0] == wire.DATA:
+            chunks.append(frame[1])
+        return json.loads(frame[1]), b"".join(chunks)
+
+    def _run_shell(self, command: bytes) -> NoReturn:
+        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored, signal.SIG_DFL)
+        name = os.path.basename(self._shell).encode()
+        if len(command) > _LONGEST_ARGUMENT:
+            script = os.memfd_create("command", 0)
+            wire.write(script, command)
+            command = b". /proc/self/fd/%d" % script
+        try:
+            os.execv(self._shell, [name, b"-c", command])
+        except OSError as error:
+            os.write(2, f"The sandbox has no shell: {self._shell}: {error.strerror}\n".encode())
+            os._exit(127)
+
+
+def _close_all_but(*kept: int) -> None:
+    low = 3
+    for fd in (*sorted(kept), 1024):
+        os.closerange(low, fd)
+        low = fd + 1
+
+
+def _run_python(source: bytes) -> NoReturn:
+    """As `python -c` would. It leaves by `SystemExit`, so the interpreter shuts down in full."""
+    name, code = "<python>", source.decode(errors="surrogateescape")
+    sys.path.insert(0, "")
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+    try:
+        exec(compile(code, name, "exec", dont_inherit=True), vars(main))
+    except Exception as error:
+        below = error.__traceback__.tb_next if error.__traceback__ else None
+        traceback.print_exception(type(error), error, below)
+        sys.exit(1)
+    sys.exit(0)

@@ -1,0 +1,145 @@
+"""Takes one job through a worker, and hands what it changed to the workspace."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from kraal.runtime.actions import Change
+from kraal.runtime.errors import SandboxError
+from kraal.runtime.manifest import ToolSpec
+from kraal.runtime.protocols import Staged
+from kraal.sandbox.network import Grant
+from kraal.sandbox.pool import Sandbox
+from kraal.sandbox.secrets import Secrets
+from kraal.sandbox.transfer import Delta
+from kraal.sandbox.worker import Folder, Job, Output
+
+if TYPE_CHECKING:
+    from kraal.sandbox.workspace import Workspace
+
+Events = tuple[Mapping[str, Any], ...]
+Interpret = Callable[[Output, Secrets], Any]
+
+# An overlay cannot rename a folder that was there before, nor write to a file of another group.
+_OVERLAY_FAULTS = (b"ross-device link", b"alue too large for defined data type")
+
+
+def stage(
+    sandbox: Sandbox, workspace: Workspace | None, spec: ToolSpec, job: Job, interpret: Interpret
+) -> Staged:
+    """`interpret` makes the tool's result of the output, or raises the tool's error."""
+    secrets = Secrets(spec.secrets)
+    for grant in spec.network:
+        Grant.parse(grant)
+    job = replace(job, secrets=secrets.values, network=spec.network)
+    connections: list[dict[str, Any]] = []
+
+    def events() -> Events:
+        return tuple(event | {"host": secrets.scrub_host(event["host"])} for event in connections)
+
+    def attempt(workspace: Workspace, copy: bool) -> Staged | None:
+        with workspace.draft() as draft:
+            delta = Delta(str(draft.upper))
+            with sandbox.worker(_folder(sandbox, workspace), job.preload, copy) as worker:
+                draft.begin()
+                output = worker.run(job, delta, connections.append)
+            # If it reached nobody, then nothing has happened yet, and it can start again.
+            if worker.staging == "overlay" and not connections and _met_overlay_fault(output):
+                draft.discard()
+                return None
+            value = interpret(output, secrets)
+            if secrets.values:
+                _refuse_secrets(secrets, delta, str(draft.upper), str(workspace.root))
+            staged = draft.finish(
+                value,
+                events=events(),
+                reversible=not job.network,
+                deleted=delta.deleted,
+                existed=delta.existed,
+            )
+            return _Scrubbed(staged, secrets) if secrets.values else staged
+
+    try:
+        if not workspace:
+            with sandbox.worker(None, job.preload) as worker:
+                output = worker.run(job, None, connections.append)
+            return Unchanged(interpret(output, secrets), events())
+        staged = attempt(workspace, copy=False) or attempt(workspace, copy=True)
+        assert staged
+        return staged
+    except BaseException as error:
+        error.events = events()  # type: ignore[attr-defined]
+        raise
+
+
+def _folder(sandbox: Sandbox, workspace: Workspace) -> Folder:
+    root = workspace.root
+    state = [path for path, kind in workspace.protected.items() if kind == "state"]
+    hidden = [
+        str(path.relative_to(root))
+        for path in state
+        if root in path.parents and not any(other in path.parents for other in state)
+    ]
+    limit = min(sandbox.limits.staged, workspace.max_change)
+    try:
+        return Folder(str(root), os.stat(root).st_ino, tuple(hidden), limit)
+    except OSError as error:
+        raise SandboxError(f"The workspace {root} cannot be opened: {error.strerror}.") from None
+
+
+def _met_overlay_fault(output: Output) -> bool:
+    said = (output.stdout, output.stderr, output.result)
+    return any(fault in text for text in said for fault in _OVERLAY_FAULTS)
+
+
+def _refuse_secrets(secrets: Secrets, delta: Delta, upper: str, root: str) -> None:
+    """Any tool could read it back from the workspace, and to blank it would spoil the file."""
+    for path in delta.written:
+        full = f"{upper}/{path}"
+        try:
+            os.lstat(full)
+            names = f"{path} {os.readlink(full) if os.path.islink(full) else ''}"
+            leaked = secrets.found_in(full) - secrets.found_in(f"{root}/{path}")
+        except FileNotFoundError:  # A socket, which is not kept.
+            continue
+        except PermissionError:
+            raise SandboxError(
+                "The action's changes were all discarded, because it had secrets and left a "
+                "file that cannot be read to check for them."
+            ) from None
+        if leaked or (secrets.scrub(names) != names and not os.path.lexists(f"{root}/{path}")):
+            raise SandboxError(
+                "The action's changes were all discarded, because it wrote one of its secrets "
+                "into the workspace. Keep such files in /tmp."
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class Unchanged:
+    """An action that had no workspace to change."""
+
+    value: Any
+    events: Events
+    change: Change = Change((), "")  # noqa: RUF009 - it is frozen
+    receipt: None = None
+
+    def commit(self) -> None:
+        pass
+
+    def discard(self) -> None:
+        pass
+
+    def hold(self) -> None:
+        pass
+
+
+class _Scrubbed:
+    """A diff also shows old lines, where a secret may have been all along."""
+
+    def __init__(self, staged: Staged, secrets: Secrets) -> None:
+        self.value, self.events, self.receipt = staged.value, staged.events, staged.receipt
+        self.commit, self.discard, self.hold = staged.commit, staged.discard, staged.hold
+        self.change = replace(staged.change, diff=lambda: secrets.scrub(staged.change.diff()))
