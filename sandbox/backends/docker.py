@@ -22,7 +22,15 @@ from functools import partial
 
 from kraal.runtime.errors import SandboxError
 from kraal.runtime.text import one_line
-from kraal.sandbox.backends import ENVIRONMENT, TO_LEAVE_ROOT, USER, Launch, Staging, host, in_memory
+from kraal.sandbox.backends import (
+    ENVIRONMENT,
+    TO_LEAVE_ROOT,
+    USER,
+    Launch,
+    Staging,
+    host,
+    in_memory,
+)
 from kraal.sandbox.inside.syscalls import FORBIDDEN
 from kraal.sandbox.inside.views import LOWER, STAGE, WORKSPACE
 from kraal.sandbox.limits import Limits
