@@ -12,6 +12,7 @@ from typing import Any, cast
 import wasmtime
 
 from kraal.policies import cache as disk
+from kraal.policies.program import Aborted
 
 # Fuel counts instructions, so a runaway rule stops at the same point on every machine.
 FUEL, FUEL_PER_BYTE = 2_000_000_000, 20_000
@@ -31,10 +32,6 @@ _HOST = """(module
         for n in range(5)
     )
 )
-
-
-class Aborted(Exception):
-    """Evaluation stopped with an error, which is the message."""
 
 
 class Embedded:

@@ -6,10 +6,11 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
+from decimal import Decimal
 from typing import Any
 
 from pydantic import AnyUrl, BaseModel
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic_core import to_jsonable_python
 
 from kraal.runtime.actions import Action, Change
 from kraal.runtime.errors import PolicyError
@@ -86,7 +87,7 @@ def document(summary: Summary) -> dict[str, Any]:
         "granted": granted,
         "typed": sorted(typed),
         "urls": urls,
-        "change": change and _fields("count protected paths", change),
+        **({"change": _fields("count protected paths", change)} if change else {}),
     }
 
 
@@ -168,11 +169,9 @@ def _fold(path: str) -> str:
 
 
 def _plain(value: Any, name: str) -> Any:
-    if isinstance(value, str):
-        return value
     try:
-        return _portable(to_jsonable_python(value, fallback=str, bytes_mode="base64"), 0)
-    except (ValueError, PydanticSerializationError):
+        return _portable(value, 0)
+    except (ValueError, OverflowError):
         raise PolicyError(
             f"Custom rules read the argument `{name}`, whose value Rego cannot judge exactly. "
             f"Keep numbers finite and within 2**53, and nesting within {MAX_DEPTH} levels."
@@ -180,13 +179,19 @@ def _plain(value: Any, name: str) -> Any:
 
 
 def _portable(value: Any, depth: int) -> Any:
+    if value is None or isinstance(value, str | bool):
+        return value
     if depth > MAX_DEPTH:
         raise ValueError
-    if isinstance(value, dict):
-        return {key: _portable(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, int | float | Decimal):
+        if not abs(float(value)) <= MAX_NUMBER or abs(value) > MAX_NUMBER:
+            raise ValueError
+        # OPA and WebAssembly would print 1.0 differently.
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    if isinstance(value, Mapping):
+        return {str(_portable(k, depth + 1)): _portable(v, depth + 1) for k, v in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
         return [_portable(item, depth + 1) for item in value]
-    if isinstance(value, int | float) and not abs(value) <= MAX_NUMBER:
-        raise ValueError
-    # The engines hash 1.0 and 1 differently in sets.
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return _portable(to_jsonable_python(value, fallback=str, bytes_mode="base64"), depth + 1)

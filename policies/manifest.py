@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
 from kraal.policies.policy import RegoPolicy
+from kraal.policies.program import Mention
 from kraal.runtime.errors import PolicyError
 from kraal.runtime.manifest import GROUP, RESOLVER, Manifest, ToolSpec
 from kraal.runtime.protocols import Policy
+from kraal.runtime.text import one_line
 from kraal.runtime.yamlfile import Keys, YamlFile, suggest
 
 MANIFEST = "tools.yaml"
@@ -31,9 +33,31 @@ def check_tools(policy: Policy, tools: Tools) -> None:
     One policy may serve several agents, so it may name tools that are not here.
     """
     origin = policy.origin if isinstance(policy, RegoPolicy) else ""
+    problems = []
     if found := list(_mismatches(policy.manifest, tools)):
         file = YamlFile(policy.files.get(MANIFEST, ""), origin + MANIFEST)
-        raise PolicyError("\n".join(file.problem(*problem) for problem in found))
+        problems += [file.problem(*problem) for problem in found]
+    for mention in policy.program.mentions if isinstance(policy, RegoPolicy) else ():
+        for problem in _misnamed(mention, policy.manifest, tools):
+            problems.append(one_line(f"{origin}{mention['place']}: {problem}"))
+    if problems:
+        raise PolicyError("\n".join(problems))
+
+
+def _misnamed(mention: Mention, manifest: Manifest, tools: Tools) -> Iterator[str]:
+    known = [*tools, *manifest.tools]
+    for name in mention["tools"]:
+        if name not in known and (meant := misspelling(name, known)):
+            yield f"there is no tool `{name}`. Did you mean `{meant}`?"
+    named = mention["tools"] or list(tools)
+    parameters = [parameter for name in named for parameter in tools.get(name, ())]
+    for argument in dict.fromkeys(mention["arguments"]):
+        if argument in parameters:
+            continue
+        if mention["tools"] and all(name in tools for name in named):
+            yield f"{named[0]} has no argument `{argument}`. {suggest(argument, parameters)}"
+        elif meant := misspelling(argument, parameters):
+            yield f"no tool has an argument `{argument}`. Did you mean `{meant}`?"
 
 
 def _inconsistencies(manifest: Manifest) -> Problems:

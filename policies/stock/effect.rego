@@ -38,7 +38,7 @@ undoable if input.undoable
 # Nothing is real before the second look, and an empty change leaves nothing to undo.
 undoable if {
 	input.staged
-	input.change == null
+	not input.change
 }
 
 undoable if input.change.count == 0
