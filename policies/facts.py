@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
@@ -184,7 +185,7 @@ def _portable(value: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError
     if isinstance(value, int | float | Decimal):
-        if not abs(float(value)) <= MAX_NUMBER or abs(value) > MAX_NUMBER:
+        if math.isnan(value) or not -MAX_NUMBER <= value <= MAX_NUMBER:
             raise ValueError
         # OPA and WebAssembly would print 1.0 differently.
         return int(value) if value == int(value) else float(value)

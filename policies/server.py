@@ -69,8 +69,9 @@ class Server:
                 refusals = {name: self._put(name, text) for name, text in waiting.items()}
                 if all(refusals.values()):
                     raise PolicyError(
-                        f"The OPA server at {self._url} refuses the policy ({refusals.popitem()[1]}). "
-                        f"Check {TOKEN}, or start it on the bundle from `kraal policy build`."
+                        f"The OPA server at {self._url} refuses the policy "
+                        f"({refusals.popitem()[1]}). Check {TOKEN}, or start the server on the "
+                        "bundle from `kraal policy build`."
                     )
                 waiting = {name: text for name, text in waiting.items() if refusals[name]}
             self._root = f"{root}."
@@ -104,7 +105,8 @@ def _connect(url: str) -> tuple[Any, str]:
             raise ValueError
     except (ValueError, KeyError):
         raise PolicyError(
-            f"An OPA server's address is a URL such as http://localhost:8181. Put a token in {TOKEN}."
+            "An OPA server's address is a URL such as http://localhost:8181. "
+            f"A token goes in {TOKEN}."
         ) from None
     client = OpaClient(
         host=f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname,

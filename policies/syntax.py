@@ -51,7 +51,7 @@ def rules_of(modules: dict[str, Node]) -> list[Rule]:
     for file, module in modules.items():
         package = tuple(part["value"] for part in module["package"]["path"])
         imports = [(i.get("alias"), _parts(i["path"])) for i in module.get("imports", ())]
-        names = {alias or p[-1]: p for alias, p in imports if p[0] in ("input", "data")}
+        names = {str(alias or p[-1]): p for alias, p in imports if p[0] in ("input", "data")}
         for tree in module.get("rules", ()):
             rules.append(Rule(file, package, tree["head"]["ref"][0]["value"], tree, dict(names)))
     for rule in rules:

@@ -17,7 +17,7 @@ from tests.policies.helpers import need_opa
 ROUNDS = int(os.environ.get("KRAAL_FUZZ", "1"))
 PIECES = [
     *"abAB/.,-* \n\r\t\0\x1f\x7f\\\"'%$()[]{}?|^",
-    *"éÉßİıſKǅ\x85\xa0\u2028\u200b\ufeff\ufffd\ud800😀",
+    *"éÉßİ\u0131\u017f\u212aǅ\x85\xa0\u2028\u200b\ufeff\ufffd\ud800😀",
 ]
 NUMBERS = [0, 1, -1, 2, 3, 7, 10, 100, 0.1, 0.5, -0.5, 1.5, 2.5, -2.5, 1e-7, 5e-324, 1000.01]
 NUMBERS += [2**31, -(2**31) - 1, 2**32 + 1, 2**53, -(2**53), 2**53 - 1, 1e15 + 0.5, -0.0, 1.0]
@@ -139,7 +139,7 @@ def test_engines_agree(engines, name):
 
 
 def test_glob_means_what_it_does_in_opa(engines, server):
-    native = "package kraal.main\nverdict := [glob.match(input.values[0], input.values[1], input.values[2])]"
+    native = "package kraal.main\nverdict := [glob.match(a, b, c) | [a, b, c] := input.values]"
     plain = Server(server, {"main.rego": native})
     patterns = ["/etc/**", "*.txt", "**.txt", "/a/*/c", "?.(1)$", "{a,b}/[a-c]*", "[!a]+", r"\*"]
     texts = ["/etc/x\ny", "a.txt", "a/\n.txt", "/a/b/c", "/a/b/b/c", "a.(1)$", "b/cd", "b+", "*"]

@@ -40,7 +40,9 @@ deny contains "outsider" if {
 
 deny contains args.reason if input.tool == "echo"
 
-ask contains {"rule": "deletes"} if count([e | some e in input.change.entries; e.op == "delete"]) > 1
+ask contains {"rule": "deletes"} if {
+	count([e | some e in input.change.entries; e.op == "delete"]) > 1
+}
 
 deny contains {"rule": "payroll"} if {
 	data.kraal.stock.effect != "read"
@@ -166,7 +168,7 @@ def test_names_in_rules_are_checked_against_the_tools():
     check_tools(policy, {"pay": ["amount"], "save": ["path"]})
     with pytest.raises(PolicyError, match=r"rules.rego:\d+: pay has no argument `amount`.*`amt`"):
         check_tools(policy, {"pay": ["amt"]})
-    with pytest.raises(PolicyError, match="no tool `echo`. Did you mean `echos`"):
+    with pytest.raises(PolicyError, match=r"no tool `echo`. Did you mean `echos`"):
         check_tools(policy, {"echos": []})
 
 

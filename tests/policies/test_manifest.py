@@ -96,7 +96,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
 
 @pytest.mark.parametrize("text", [BOMB, CHAIN, "[" * 500_000, "#" * 2_000_000], ids=len)
 def test_limits(text):
-    with pytest.raises(PolicyError, match="over the limit|nesting depth"):
+    with pytest.raises(PolicyError, match=r"over the limit|nesting depth"):
         YamlFile(text, "f")
 
 
@@ -142,14 +142,14 @@ def test_a_folder_gives_its_policy_files_and_no_others(tmp_path):
 def test_a_misnamed_file_is_not_ignored(tmp_path, name):
     (tmp_path / "tools.yaml").touch()
     (tmp_path / name).touch()
-    with pytest.raises(PolicyError, match="would have no effect. Did you mean"):
+    with pytest.raises(PolicyError, match=r"would have no effect. Did you mean"):
         load_policy(tmp_path)
 
 
 def test_a_missing_or_unreadable_policy(tmp_path):
     with pytest.raises(PolicyError, match="no policy"):
         load_policy(tmp_path / "absent")
-    with pytest.raises(PolicyError, match="has no tools.yaml"):
+    with pytest.raises(PolicyError, match=r"has no tools.yaml"):
         load_policy(tmp_path)
     (tmp_path / "tools.yaml").write_text(CLEAN, "utf-16")
     with pytest.raises(PolicyError, match="Save it as UTF-8"):

@@ -199,7 +199,8 @@ import json, sys
 sys.modules["rattler"] = None
 from kraal.policies import load_policy, policy_from_files
 from tests.policies.helpers import action
-print([p.decide(action()).decision for p in (load_policy(None), policy_from_files(json.load(sys.stdin)))])
+policies = load_policy(None), policy_from_files(json.load(sys.stdin))
+print([policy.decide(action()).decision for policy in policies])
 """
     env = os.environ | {"PATH": "", "XDG_CACHE_HOME": str(tmp_path)}
     command = [sys.executable, "-c", script]
