@@ -21,7 +21,7 @@ VERSION = 1
 MAX_RECEIPT = 4 * 2**20
 
 # PostgreSQL nests comments and SQLite does not, so one that opens another ends the search.
-_FIRST_WORD = re.compile(r"(?:[\s(]|--[^\r\n]*+|/\*(?:(?!/\*|\*/).)*+\*/)*+(\w*)", re.DOTALL)
+_FIRST_WORD = re.compile(r"(?:[\s(]|--[^\r\n]*|/\*(?:(?!/\*|\*/).)*\*/)*(\w*)", re.DOTALL)
 _ALLOWED = {"select", "with", "values", "table", "insert", "update", "delete", "replace", "merge"}
 
 
