@@ -172,5 +172,5 @@ def _end(end: socket.socket, process: subprocess.Popen[bytes], launch: Launch, o
         process.wait(max(deadline - time.monotonic(), 0))
     except subprocess.TimeoutExpired:
         launch.kill()
-        process.kill()
-        process.wait()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(60)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator
 from typing_extensions import TypedDict
 
 from kraal.runtime.manifest import Output, ToolSpec
@@ -27,8 +27,14 @@ class Parts(TypedDict):
     exit_code: int
 
 
+def _without_nul(command: str) -> str:
+    if "\0" in command:
+        raise ValueError("a command cannot hold a NUL character; write it as printf '\\0'")
+    return command
+
+
 # These two only declare the tools. What runs is `_stage`.
-def shell(command: Annotated[str, Field(pattern=r"^[^\x00]*$")], parts: bool = False) -> None:
+def shell(command: Annotated[str, AfterValidator(_without_nul)], parts: bool = False) -> None:
     """Run a shell command in the workspace, in a new sandbox. Only files there outlast it.
 
     Gives what it printed, then `[exit code N]` if it failed. With `parts=True`, gives a dict of

@@ -50,8 +50,10 @@ class Delta:
             if stat.S_ISDIR(item.mode):
                 os.mkdir(full, 0o700)
                 modes.true[item.path] = item.mode
-            else:
+            elif stat.S_IFMT(item.mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFIFO):
                 tree.create(full, item, self._content(receive, limits))
+            else:  # A socket died with its process, and a sandbox can make no real device.
+                self.deleted.append(item.path)
             if item.existed:
                 self.existed.append(item.path)
         if frame[0] != wire.END:

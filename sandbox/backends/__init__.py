@@ -16,6 +16,7 @@ USER = (os.getuid(), os.getgid()) if os.getuid() else (60999, 60999)
 TO_LEAVE_ROOT = ("CAP_CHOWN", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP")
 """For a worker that has to start as root. It becomes `USER`, and drops them, before all else."""
 ENVIRONMENT = {
+    "GIT_OPTIONAL_LOCKS": "0",  # Or `git status` would rewrite the index, and so be a change.
     "HOME": "/tmp",
     "LANG": "C.UTF-8",
     "PYTHONDONTWRITEBYTECODE": "1",

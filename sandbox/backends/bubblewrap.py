@@ -19,8 +19,17 @@ from kraal.sandbox.limits import Limits
 _HARDENING = (
     *("--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--as-pid-1", "--new-session", "--clearenv", "--hostname", "sandbox", "--cap-drop", "ALL"),
-    *("--proc", "/proc", "--dev", "/dev", "--chdir", "/"),
+    *("--proc", "/proc", "--dev", "/dev", "--mqueue", "/dev/mqueue", "--chdir", "/"),
 )
+
+# The shell outlives a killed owner, and deletes the copy. That is on a disk, and not on a tmpfs,
+# where a write through mmap can leave a file's times as they were.
+_WITH_COPY = f"""
+top=$(mktemp -d /var/tmp/kraal-XXXXXXXX) && mkdir "$top/copy" || exit
+"$0" --bind "$top/copy" {WORKSPACE} "$@"
+chmod -R u+rwx "$top"
+rm -rf "$top"
+"""
 
 
 class Bubblewrap:
@@ -58,7 +67,7 @@ class Bubblewrap:
         if staging == "overlay":
             command += ["--dir", STAGE, "--ro-bind", workspace, LOWER, "--dir", WORKSPACE]
         elif staging == "copy":
-            command += ["--tmpfs", WORKSPACE]
+            command = ["/bin/sh", "-c", _WITH_COPY, *command]
         for path in (*fixed, "/dev", "/"):
             command += ["--remount-ro", path]
         info = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as the launch

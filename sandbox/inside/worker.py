@@ -27,6 +27,7 @@ from typing import Any
 from . import action, linux, tree, views, wire
 
 _TICK = 0.1
+_WIPE_ON_FORK = 18
 _SCRATCH = ("/tmp", "/dev/shm", "/dev/mqueue")
 _VIEWS = {"overlay": views.Overlay, "copy": views.Copy}
 
@@ -36,6 +37,7 @@ def main(config: dict[str, Any]) -> None:
         sys.exit("the worker must be the sandbox's first process")
     if os.getuid() == 0:
         _leave_root(config)
+    os.umask(0o022)
     worker = Worker(config)
     wire.send(wire.READY, wire.encode([sys.version_info[:2], os.stat("/proc/self/ns/mnt").st_ino]))
     while worker.serve():
@@ -70,7 +72,7 @@ class Worker:
         views.await_tick()
         _preload(config["site"], config["preload"])
         self._mapping = mmap.mmap(-1, wire.HEADER.size + wire.CHUNK, mmap.MAP_PRIVATE)
-        self._mapping.madvise(mmap.MADV_DONTFORK)
+        self._mapping.madvise(_WIPE_ON_FORK)
         self._buffer = memoryview(self._mapping)
         self._deaths, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -102,6 +104,7 @@ class Worker:
         status = self._attend(child, sources, tunnel)
         _kill_all()
         for fd, kind in sources.items():
+            os.set_blocking(fd, False)  # A descriptor in flight may keep the pipe open.
             while kind != wire.TUNNEL and self._forward(fd, kind):
                 pass
         if self._view.overflowing():
@@ -150,7 +153,7 @@ class Worker:
     def _forward(self, fd: int, kind: int) -> bool:
         try:
             size = os.readv(fd, [self._buffer[wire.HEADER.size :]])
-        except ConnectionError:
+        except OSError:
             return False
         if size:
             wire.HEADER.pack_into(self._buffer, 0, kind, size)
