@@ -10,10 +10,11 @@ import tempfile
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from kraal.runtime.errors import SandboxError
 from kraal.runtime.text import one_line
@@ -46,6 +47,7 @@ def boot():
 boot()
 """,
 )
+T = TypeVar("T")
 _START_TIMEOUT = 120
 _open: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
@@ -72,7 +74,7 @@ os.register_at_fork(after_in_child=_let_go)
 
 
 class Line:
-    """Its methods raise `OSError` when the line fails, and `TimeoutError` past the deadline."""
+    """Its methods raise `ConnectionError` when the line fails, and `TimeoutError` past the deadline."""
 
     def __init__(self, launch: Launch) -> None:
         self._socket, far_end = socket.socketpair()
@@ -93,7 +95,8 @@ class Line:
             far_end.close()
             for fd in launch.descriptors:
                 os.close(fd)
-        self.close = weakref.finalize(self, _end, self._socket, process, launch, os.getpid())
+        self._closing = threading.Lock()
+        self._end = weakref.finalize(self, _end, self._socket, process, launch, os.getpid())
         self.allow(_START_TIMEOUT)
 
     def boot(self, config: dict[str, Any]) -> bytes:
@@ -127,8 +130,7 @@ class Line:
 
     def write(self, frames: bytes) -> None:
         with self._sending:
-            self._wait()
-            self._socket.sendall(frames)
+            self._within_deadline(self._socket.sendall, frames)
 
     def receive(self) -> tuple[int, bytes]:
         kind, size = wire.HEADER.unpack(self._read(wire.HEADER.size))
@@ -141,21 +143,31 @@ class Line:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
+    def close(self) -> None:
+        """Return when the sandbox is gone, even if another thread is ending it."""
+        with self._closing:
+            self._end()
+
     def _read(self, size: int) -> bytes:
         while len(self._buffer) < size:
-            self._wait()
-            if not (more := self._socket.recv(65536)):
+            if not (more := self._within_deadline(self._socket.recv, 65536)):
                 raise ConnectionError("the line has closed")
             self._buffer += more
         data = bytes(self._buffer[:size])
         del self._buffer[:size]
         return data
 
-    def _wait(self) -> None:
+    def _within_deadline(self, use: Callable[[Any], T], argument: Any) -> T:
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError
-        self._socket.settimeout(min(left, 10**8))
+        try:
+            self._socket.settimeout(min(left, 10**8))
+            return use(argument)
+        except TimeoutError:
+            raise
+        except OSError as error:  # Callers tell a broken line from a full disk by its type.
+            raise ConnectionError from error
 
 
 def _end(end: socket.socket, process: subprocess.Popen[bytes], launch: Launch, owner: int) -> None:

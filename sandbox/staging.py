@@ -11,6 +11,7 @@ from kraal.runtime.actions import Change
 from kraal.runtime.errors import SandboxError
 from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.protocols import Staged
+from kraal.sandbox.inside import tree
 from kraal.sandbox.network import Grant
 from kraal.sandbox.pool import Sandbox
 from kraal.sandbox.secrets import Secrets
@@ -22,9 +23,6 @@ if TYPE_CHECKING:
 
 Events = tuple[Mapping[str, Any], ...]
 Interpret = Callable[[Output, Secrets], Any]
-
-# An overlay cannot rename a folder that was there before, nor write to a file of another group.
-_OVERLAY_FAULTS = (b"ross-device link", b"alue too large for defined data type")
 
 
 def stage(
@@ -41,22 +39,23 @@ def stage(
         return tuple(event | {"host": secrets.scrub_host(event["host"])} for event in connections)
 
     def attempt(workspace: Workspace, copy: bool) -> Staged | None:
+        root = str(workspace.root)
         with workspace.draft() as draft:
             delta = Delta(str(draft.upper))
             with sandbox.worker(_folder(sandbox, workspace), job.preload, copy) as worker:
                 draft.begin()
                 output = worker.run(job, delta, connections.append)
             # If it reached nobody, then nothing has happened yet, and it can start again.
-            if worker.staging == "overlay" and not connections and _met_overlay_fault(output):
+            may_repeat = worker.staging == "overlay" and not connections
+            if may_repeat and _met_overlay_fault(output, root):
                 draft.discard()
                 return None
             value = interpret(output, secrets)
             if secrets.values:
-                _refuse_secrets(secrets, delta, str(draft.upper), str(workspace.root))
+                _refuse_secrets(secrets, delta, str(draft.upper), root)
             staged = draft.finish(
                 value,
                 events=events(),
-                reversible=not job.network,
                 deleted=delta.deleted,
                 existed=delta.existed,
             )
@@ -90,9 +89,24 @@ def _folder(sandbox: Sandbox, workspace: Workspace) -> Folder:
         raise SandboxError(f"The workspace {root} cannot be opened: {error.strerror}.") from None
 
 
-def _met_overlay_fault(output: Output) -> bool:
-    said = (output.stdout, output.stderr, output.result)
-    return any(fault in text for text in said for fault in _OVERLAY_FAULTS)
+def _met_overlay_fault(output: Output, root: str) -> bool:
+    """An overlay cannot rename a folder that it did not make, nor write for a second owner."""
+
+    def said(*faults: bytes) -> bool:
+        texts = (output.stdout, output.stderr, output.result)
+        return any(fault in text for text in texts for fault in faults)
+
+    if said(b"cross-device link"):
+        return True
+    if not said(b"Permission denied", b"permission denied", b"not permitted", b"too large for def"):
+        return False
+    top, user = os.stat(root), os.getuid()
+    return any(
+        (found.st_uid, found.st_gid) != (top.st_uid, top.st_gid) and user in (0, found.st_uid)
+        for _, found in tree.walk(
+            root, lambda path, _: os.access(f"{root}/{path}", os.R_OK | os.X_OK)
+        )
+    )
 
 
 def _refuse_secrets(secrets: Secrets, delta: Delta, upper: str, root: str) -> None:

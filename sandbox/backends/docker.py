@@ -7,7 +7,6 @@ container removed. Calls to the engine would leave one behind between create and
 from __future__ import annotations
 
 import csv
-import hashlib
 import io
 import json
 import os
@@ -15,13 +14,10 @@ import secrets
 import shutil
 import subprocess
 import sys
-import tarfile
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from kraal.runtime.errors import SandboxError
-from kraal.runtime.text import one_line
 from kraal.sandbox.backends import (
     ENVIRONMENT,
     TO_LEAVE_ROOT,
@@ -69,7 +65,11 @@ class Docker:
         self._options = [_bind(path, path) for path in mounts]
         self._named = image is not None or not self.local
         if not self._named:
-            self._image, self._python, self.site = self._engine.empty_image(), [sys.executable], host.site()
+            self._image, self._python, self.site = (
+                self._engine.empty_image(),
+                [sys.executable],
+                host.site(),
+            )
             self._options = [_bind(path, path) for path in host.mounts(mounts)]
             self._options.append(f"--env=PATH={host.PATH}")
         else:

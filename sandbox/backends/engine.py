@@ -24,7 +24,8 @@ LABEL = "kraal.owner"
 class Engine:
     def __init__(self) -> None:
         with _reported("the engine cannot be reached"):
-            self._api = docker.from_env(use_ssh_client=True).api
+            client = docker.from_env(use_ssh_client=True)
+            self._api, self._images = client.api, client.images
             info, here = self._api.info(), os.uname()
         self.local = (info["KernelVersion"], info["Name"]) == (here.release, here.nodename)
         if not (info["MemoryLimit"] and info["PidsLimit"]):
@@ -49,10 +50,9 @@ class Engine:
         """Those that an image declares. It is pulled first if it is not here."""
         with _reported(f"the image {one_line(image)} is not here and cannot be pulled"):
             try:
-                found = self._api.inspect_image(image)
+                found = self._images.get(image).attrs
             except ImageNotFound:
-                self._api.pull(image)
-                found = self._api.inspect_image(image)
+                found = self._images.pull(image).attrs
         return {os.path.normpath(path) for path in found["Config"].get("Volumes") or ()}
 
     def empty_image(self) -> str:

@@ -97,7 +97,9 @@ os.utime('src/app.py', ns=(0, 0))
 """
     staged = rig.stage(code, tool="python")
     assert entries(staged.change) == [("README.md", "modify", "file")]
-    staged = rig.stage("cd src; cp -p app.py /tmp; echo x = 2 > app.py; touch -r /tmp/app.py app.py")
+    staged = rig.stage(
+        "cd src; cp -p app.py /tmp; echo x = 2 > app.py; touch -r /tmp/app.py app.py"
+    )
     assert entries(staged.change) == [("src/app.py", "modify", "file")]
 
 
@@ -124,12 +126,25 @@ def test_a_folder_can_be_renamed(rig):
     assert (rig.root / "log").read_text() == "once"
 
 
+def test_files_of_another_owner_or_group(rig):
+    """Root may give a file away, and other users may give it to another of their groups."""
+    groups = [1234] if os.getuid() == 0 else list(set(os.getgroups()) - {os.getgid()})
+    owner = (os.getuid() or 1234, groups[0] if groups else os.getgid())
+    for path in ("src/lib", "src/lib/util.py"):
+        os.chown(rig.root / path, *owner)
+    assert rig.shell("echo z = 3 >> src/lib/util.py") == ""
+    found = (rig.root / "src/lib/util.py").stat()
+    assert (found.st_uid, found.st_gid, found.st_size) == (*owner, 12)
+
+
 def test_git(rig):
     git = "git -c user.name=a -c user.email=a@example.com"
     subprocess.run(f"git init -q; git add src; {git} commit -qm one", shell=True, cwd=rig.root)
     staged = rig.stage("git status --short src; git log --format=%s")
     assert (staged.value, staged.change.entries) == ("one\n", ())
-    assert rig.shell(f"echo z >> src/app.py; {git} commit -qam two; git log --format=%s -1") == "two\n"
+    assert (
+        rig.shell(f"echo z >> src/app.py; {git} commit -qam two; git log --format=%s -1") == "two\n"
+    )
     assert subprocess.check_output(["git", "status", "--short", "src"], cwd=rig.root) == b""
 
 

@@ -1,6 +1,5 @@
 """What every back end keeps from an action, with either kind of staging."""
 
-import os
 import socket
 from pathlib import Path
 
@@ -99,7 +98,9 @@ def test_it_cannot_touch_the_worker(rig):
 
 def test_nothing_that_it_started_outlives_it(rig):
     seconds = sleeper()
-    rig.shell(f"setsid sh -c 'touch /tmp/up; exec sleep {seconds}' & until [ -e /tmp/up ]; do :; done")
+    rig.shell(
+        f"setsid sh -c 'touch /tmp/up; exec sleep {seconds}' & until [ -e /tmp/up ]; do :; done"
+    )
     assert not processes(seconds)
 
 

@@ -29,7 +29,7 @@ def image(with_python):
         for folder in (*folders, "re", "logging", "urllib"):
             files |= {str(p): p for p in (stdlib / folder).glob("*.*") if p.is_file()}
         files[f"{sys.base_prefix}/bin/python3"] = os.path.realpath(sys.executable)
-    native = [p for name, p in files.items() if "/bin/" in name or "_ctypes." in name]
+    native = [p for name, p in files.items() if "/bin/" in name or name.endswith(".so")]
     linked = subprocess.run(["ldd", *native], capture_output=True, text=True).stdout
     files |= {path: path for path in re.findall(r"(/\S+) \(0x", linked)}
     archive = io.BytesIO()

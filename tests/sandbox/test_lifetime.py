@@ -155,7 +155,9 @@ def test_a_replaced_workspace_and_more_mounts(backend, workspace, tmp_path):
     (tmp_path / "data/b").write_text("shown\n")
     with Sandbox(backend, mounts=[tmp_path / "data"]) as sandbox:
         rig = Rig(sandbox, workspace)
-        said = rig.shell(f"cd {tmp_path}; ls; cat data/b; ! (touch data/c || mv data x) 2>/dev/null")
+        said = rig.shell(
+            f"cd {tmp_path}; ls; cat data/b; ! (touch data/c || mv data x) 2>/dev/null"
+        )
         assert said == "data\nshown\n"
         workspace.root.rename(tmp_path / "old")
         workspace.root.mkdir()

@@ -77,6 +77,7 @@ open('fetched', 'w')
     assert [(path, head["Host"]) for path, head, _ in granted.seen] == [("/a?b", granted.name)]
     assert not other.seen
     assert [entry.path for entry in staged.change.entries] == ["fetched"]
+    assert staged.receipt
     # The next action, in the same worker, has no grant.
     assert "URLError" in rig.python(code.replace("print(error)", "print(repr(error))"))
     assert len(granted.seen) == 1
