@@ -1,1 +1,219 @@
 """Puts the layers together with their defaults."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import os
+import secrets
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+from kraal.frameworks import as_tool
+from kraal.policies import cache_folder, check_tools, load_policy, policy_from_files
+from kraal.runtime.actions import Mode, Protected
+from kraal.runtime.approvals import Answer, Approver, Request
+from kraal.runtime.errors import UsageError
+from kraal.runtime.extraction import Extractor
+from kraal.runtime.flows import Resolver, check_resolvers
+from kraal.runtime.oversight import Guard, Oversight, Selector
+from kraal.runtime.plan.host import Limits
+from kraal.runtime.protocols import Policy
+from kraal.runtime.session import Session, Setup
+from kraal.runtime.store import Store, policy_digest
+from kraal.runtime.tools import Tool
+
+if TYPE_CHECKING:
+    from kraal.sandbox import Sandbox
+    from kraal.sandbox.workspace import Workspace
+
+# An open session only saves replaying its plans, so forgetting one loses nothing.
+OPEN_SESSIONS = 2048
+_RESERVED = ("extract", "reveal", "run_plan")
+
+
+class Kraal:
+    """Tools, a policy and a store. Close it, or use it as a context manager."""
+
+    def __init__(
+        self,
+        tools: Iterable[Any] = (),
+        policy: str | os.PathLike[str] | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        state: str | os.PathLike[str] | None = None,
+        approver: Approver | None = None,
+        *,
+        mode: Mode = "plan",
+        enforce: bool = True,
+        extractor: Extractor | None = None,
+        resolvers: Mapping[str, Resolver] | None = None,
+        guards: Iterable[Guard | Selector] = (),
+        sandbox: Sandbox | None = None,
+        opa: str | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        if mode not in get_args(Mode):
+            raise UsageError(f"`mode` is 'plan' or 'track', not {mode!r}.")
+        if not isinstance(enforce, bool):
+            raise UsageError(f"`enforce` is True or False, not {enforce!r}.")
+        if not enforce:
+            warnings.warn(
+                "Kraal is NOT ENFORCING: every call runs, and verdicts are only recorded.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        self.mode, self.enforce = mode, enforce
+        self._approver, self._extractor, self._resolvers = approver, extractor, resolvers or {}
+        self._guards, self._limits, self._opa = tuple(guards), limits or Limits(), opa
+        self._policy_path = None if policy is None else Path(policy).resolve()
+        self._root = None if workspace is None else Path(workspace).expanduser().resolve()
+        self._sandbox = sandbox
+        self._started: list[Sandbox] = []
+        self.policy = load_policy(None if policy is None else Path(policy), server=opa)
+        self.store = Store(state)
+        self._digest = policy_digest(self.policy.files)
+        try:
+            self._use([as_tool(tool) for tool in tools])
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return self._setup(self._digest).tools
+
+    @property
+    def oversight(self) -> Oversight:
+        return self._setup(self._digest).oversight
+
+    def with_tools(self, tools: Iterable[Any]) -> Kraal:
+        """The same store, policy and sandbox with more tools, for a host that learns them late."""
+        other = copy.copy(self)
+        other._use([*self._supplied, *map(as_tool, tools)])
+        return other
+
+    def session(self, id: str | None = None) -> Session:
+        """Start a session, or open the one with this id under the policy that it started with."""
+        return self._open(secrets.token_hex(6) if id is None else id)
+
+    def waiting(self) -> list[Request]:
+        """The requests for approval of all sessions, oldest first."""
+        return self.store.approvals.waiting()
+
+    def answer(self, request: str, reply: bool | Answer) -> None:
+        self.store.approvals.answer(request, reply)
+
+    def close(self) -> None:
+        for sandbox in self._started:
+            sandbox.close()
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self.close()
+
+    def _use(self, tools: list[Tool]) -> None:
+        self._supplied = tools
+        self.workspace = self._open_workspace()
+        self._setup = lru_cache(maxsize=16)(self._build)
+        self._open = lru_cache(maxsize=OPEN_SESSIONS)(self._open_session)
+        self._setup(self._digest)  # A mistake in the policy is reported now, not at the first call.
+
+    def _open_session(self, id: str) -> Session:
+        info = self.store.open(
+            id,
+            self.policy.files,
+            self._digest,
+            mode=self.mode,
+            workspace=str(self._root) if self._root else None,
+            enforce=self.enforce,
+        )
+        return Session(self.store, info, self._setup(info.policy))
+
+    def _build(self, digest: str) -> Setup:
+        policy = self.policy
+        if digest != self._digest:
+            policy = policy_from_files(self.store.policy_files(digest), server=self._opa)
+        tools = self._tools(policy)
+        check_tools(policy, {name: tool.parameters for name, tool in tools.items()})
+        check_resolvers(policy.manifest, tools, self._resolvers)
+        return Setup(
+            policy=policy,
+            tools=tools,
+            oversight=self._oversight(policy),
+            workspace=self.workspace.scope if self.workspace else None,
+            resolvers=self._resolvers,
+            approver=self._approver,
+            extractor=self._extractor,
+            limits=self._limits,
+            enforce=self.enforce,
+        )
+
+    def _oversight(self, policy: Policy) -> Oversight:
+        for item in self._guards:
+            if not isinstance(item, Guard | Selector):
+                raise UsageError(f"{item!r} has no `check` or `select` method, so it is no guard.")
+        return Oversight(
+            tuple(item for item in self._guards if isinstance(item, Guard)),
+            tuple(item for item in self._guards if isinstance(item, Selector)),
+        )
+
+    def _tools(self, policy: Policy) -> dict[str, Tool]:
+        manifest, tools = policy.manifest, []
+        for tool in self._supplied:
+            spec = manifest.tools.get(tool.name)
+            if spec and spec.sandbox:
+                from kraal.sandbox import sandboxed
+
+                tool = sandboxed(tool, spec, self._get_sandbox(), self.workspace)
+            tools.append(tool)
+        if self.workspace:
+            from kraal.sandbox import code_tools
+            from kraal.sandbox.workspace import file_tools
+
+            output = manifest.workspace
+            tools += code_tools(self._get_sandbox(), self.workspace, output, manifest.tools)
+            tools += file_tools(self.workspace, output)
+        named: dict[str, Tool] = {}
+        for tool in tools:
+            if tool.name in named or tool.name in _RESERVED:
+                raise UsageError(
+                    f"The name {tool.name} is taken, by another tool or by one of Kraal's own. "
+                    "Rename the tool."
+                )
+            named[tool.name] = tool
+        return named
+
+    def _get_sandbox(self) -> Sandbox:
+        if self._sandbox is None and not self._started:
+            from kraal.sandbox import Sandbox
+
+            self._started.append(Sandbox())
+        return self._sandbox or self._started[0]
+
+    def _open_workspace(self) -> Workspace | None:
+        if self._root is None:
+            return None
+        from kraal.sandbox.workspace import Workspace
+
+        protected: dict[Path, Protected] = dict.fromkeys(_source_files(self._supplied), "tools")
+        if self._policy_path:
+            protected[self._policy_path] = "policy"
+        protected[self.store.folder] = protected[cache_folder()] = "state"
+        return Workspace(self._root, self.store.folder / "workspaces", protected=protected)
+
+
+def _source_files(tools: Iterable[Tool]) -> list[Path]:
+    codes = (getattr(inspect.unwrap(tool.run), "__code__", None) for tool in tools if tool.run)
+    return [Path(code.co_filename).resolve() for code in codes if code]

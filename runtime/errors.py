@@ -21,5 +21,9 @@ class SandboxError(KraalError):
     """There is no sandbox to run in, or it failed. Nothing was committed."""
 
 
+class NoSandboxError(SandboxError):
+    """This machine cannot confine code. The message holds nothing that came from an action."""
+
+
 class ConflictError(KraalError):
     """A commit, undo or redo was refused because it would destroy later work."""

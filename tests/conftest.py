@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from tests.postgres import postgres_url  # noqa: F401
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_home(tmp_path_factory):

@@ -1,0 +1,206 @@
+"""Where a call's data go and where its result came from, by what the manifest declares."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from kraal.runtime.actions import Action, Recipient
+from kraal.runtime.codec import fields_of
+from kraal.runtime.errors import PolicyError
+from kraal.runtime.labels import PRIVATE, TRUSTED, Label, Level, Readers, join_all
+from kraal.runtime.ledger import Ledger
+from kraal.runtime.manifest import GROUP, RESOLVER, Manifest, Output
+from kraal.runtime.results import Result
+from kraal.runtime.threads import wait
+from kraal.runtime.tools import Tool
+
+Resolver = Callable[..., Any]
+"""Gives names, such as a channel's members. It takes arguments or a record's fields by name."""
+
+UNKNOWN = Label(level=Level.UNTRUSTED, readers=PRIVATE)
+
+
+class Flows:
+    def __init__(
+        self,
+        manifest: Manifest,
+        resolvers: Mapping[str, Resolver],
+        workspace: str | None,
+        ledger: Ledger,
+    ) -> None:
+        self._manifest, self._resolvers = manifest, resolvers
+        self._workspace, self._ledger = workspace, ledger
+        self._disclosable = {spec.store for spec in manifest.tools.values() if spec.discloses}
+
+    def audience(self, action: Action) -> tuple[Recipient, ...] | None:
+        spec = action.spec
+        if spec.to is None and (spec.effect in ("send", "fetch") or not spec.network):
+            return None
+        people = [
+            Recipient(name, via, self._picked_by(via))
+            for via in spec.to or ()
+            for name in self._names(via, action.args)
+            if name not in self._manifest.user
+        ]
+        return (*people, *(Recipient(host, "network") for host in spec.network))
+
+    def disclosed(self, action: Action, tool: Tool) -> dict[str, Label]:
+        labels = {}
+        for argument in action.spec.discloses:
+            ids = _flat(action.args.get(argument))
+            labels[argument] = join_all(self._object(action.spec.store, id) for id in ids)
+        if action.spec.network and self._in_workspace(tool):
+            labels["workspace"] = _declared(self._manifest.workspace) | self._stored(action, tool)
+        return labels
+
+    def note_write(self, action: Action, tool: Tool) -> None:
+        """Must be in the transaction that records the intent, so that no reader can be ahead."""
+        if not (stores := _stores(action, tool)):
+            return
+        chosen = action.control.at(max(action.control.level, Level.SELECTED))
+        written = join_all(action.labels.values()) | chosen | action.author
+        if tool.stager:  # Its changes carry all that it could read.
+            written |= self._stored(action, tool) | (UNKNOWN if action.spec.network else TRUSTED)
+        # A call's number means nothing in a later session.
+        sources = (source.rpartition("#")[0] + "#*" for source in written.sources if "#" in source)
+        written = Label(sources, written.level, written.readers)
+        for store in stores:
+            before = self._noted(f"store:{store}", TRUSTED, shared=True)
+            if (after := before | written) is not before:
+                self._ledger.set_note(f"store:{store}", after.to_json(), shared=True)
+
+    def label(self, action: Action, tool: Tool, value: Any = None) -> Result:
+        """Label what a call returned. With no value, this is the label of its failure."""
+        output = action.spec.output
+        stored = self._stored(action, tool)
+        if self._in_workspace(tool):
+            stored |= _declared(self._manifest.workspace)
+        if action.spec.network:
+            stored |= UNKNOWN
+        own = Label((action.id,), Level[output.trust.upper()])
+        base = join_all(action.labels.values()) | stored | own
+        # Whatever was written to a store may come back in any field.
+        fields = frozenset(output.trusted_fields if stored.level > Level.UNTRUSTED else ())
+        if output.readers == "public":
+            return Result(value, base, None, fields)
+        if output.readers == "private" or value is None:
+            return Result(value, base.with_readers(PRIVATE), None, fields)
+
+        @cache
+        def read_by(readers: frozenset[str]) -> Label:
+            return base.with_readers(readers if base.readers is None else readers & base.readers)
+
+        if not isinstance(value, list | tuple):
+            return Result(value, read_by(self._readers(action, value)), None, fields)
+        records = [read_by(self._readers(action, record)) for record in value]
+        return Result(value, base.with_readers(PRIVATE), records, fields)
+
+    def note_objects(self, action: Action, result: Result) -> None:
+        """Remember each record's label by its id, for a later call that `discloses` it."""
+        spec = action.spec
+        if spec.output.id is None or spec.store is None or spec.store not in self._disclosable:
+            return
+        records = result.value if isinstance(result.value, list | tuple) else [result.value]
+        for record, label in zip(
+            records, result.records or [result.label] * len(records), strict=True
+        ):
+            if (id := fields_of(record).get(spec.output.id)) is not None:
+                self._ledger.set_note(self._object_key(spec.store, id), label.to_json())
+
+    def _object(self, store: str | None, id: Any) -> Label:
+        # Ids are unique only within a store: file 1 is not email 1.
+        known = self._noted(self._object_key(store, id), UNKNOWN)
+        return known | self._noted(f"store:{store}", TRUSTED, shared=True)
+
+    def _object_key(self, store: str | None, id: Any) -> str:
+        return "object:" + self._ledger.digest([store, str(id)])
+
+    def _stored(self, action: Action, tool: Tool) -> Label:
+        label = TRUSTED
+        for store in _stores(action, tool):
+            label |= self._noted(f"store:{store}", TRUSTED, shared=True)
+        return label
+
+    def _noted(self, key: str, default: Label, *, shared: bool = False) -> Label:
+        data = self._ledger.note(key, shared=shared)
+        return Label.from_json(data) if data else default
+
+    def _in_workspace(self, tool: Tool) -> bool:
+        return tool.stager is not None and tool.stager.scope == self._workspace
+
+    def _readers(self, action: Action, record: Any) -> frozenset[str]:
+        fields = fields_of(record)
+        names: list[str] = []
+        for entry in action.spec.output.readers:
+            value = fields.get(entry)
+            if type(value) is str:
+                names.append(value)
+            elif type(value) is list and set(map(type, value)) <= {str}:
+                names += value
+            else:
+                try:
+                    names += self._names(entry, {**action.args, **fields})
+                except Exception:  # The call has run, so the safe answer is fewer readers.
+                    continue
+        return frozenset(names)
+
+    def _names(self, entry: str, values: Mapping[str, Any]) -> list[str]:
+        if entry.startswith(GROUP):
+            return list(self._manifest.groups[entry.removeprefix(GROUP)])
+        if entry.startswith(RESOLVER):
+            resolver = self._resolvers[entry.removeprefix(RESOLVER)]
+            found = wait(resolver(**{name: values[name] for name in _parameters(resolver)}))
+            if found is None:
+                raise PolicyError(f"{entry} returned None. Return a list, even an empty one.")
+            return list(map(str, _flat(found)))
+        return list(map(str, _flat(values.get(entry))))
+
+    def _picked_by(self, entry: str) -> tuple[str, ...]:
+        if entry.startswith(RESOLVER):
+            return _parameters(self._resolvers[entry.removeprefix(RESOLVER)])
+        return () if entry.startswith(GROUP) else (entry,)
+
+
+def check_resolvers(
+    manifest: Manifest, tools: Mapping[str, Tool], resolvers: Mapping[str, Resolver]
+) -> None:
+    for name in tools.keys() & manifest.tools.keys():
+        spec = manifest.tools[name]
+        for entry in (*(spec.to or ()), *spec.output.readers):
+            if not entry.startswith(RESOLVER):
+                continue
+            resolver = resolvers.get(key := entry.removeprefix(RESOLVER))
+            if resolver is None:
+                raise PolicyError(f"{name} names {entry}. Pass resolvers={{{key!r}: function}}.")
+            unknown = set(_parameters(resolver)) - set(tools[name].parameters)
+            if unknown and entry in (spec.to or ()):
+                raise PolicyError(
+                    f"{entry} takes {', '.join(sorted(unknown))}, which {name} does not. "
+                    "Name its parameters after the tool's."
+                )
+
+
+def _parameters(resolver: Resolver) -> tuple[str, ...]:
+    return tuple(inspect.signature(resolver).parameters)
+
+
+def _declared(output: Output) -> Label:
+    readers: Readers = None if output.readers == "public" else PRIVATE
+    return Label((), Level[output.trust.upper()], readers)
+
+
+def _stores(action: Action, tool: Tool) -> set[str]:
+    """A manifest entry for a built-in tool adds to its store, and cannot take it away."""
+    names = (action.spec.store, tool.spec and tool.spec.store, tool.stager and tool.stager.scope)
+    return {name for name in names if name}
+
+
+def _flat(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple | set | frozenset | Iterator):
+        for item in value:
+            yield from _flat(item)
+    elif value is not None:
+        yield value

@@ -1,0 +1,182 @@
+"""One session's part of the store: its calls, and what the gate and guards keep between them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from kraal.runtime.actions import Action, Charge
+from kraal.runtime.audit import AuditLog, label_body
+from kraal.runtime.codec import pack, to_json
+from kraal.runtime.database import Database
+from kraal.runtime.labels import Label
+from kraal.runtime.manifest import UNDECLARED, Manifest
+from kraal.runtime.records import dump_label, load_action, load_label
+
+SHARED = ""
+"""The scope of notes and charges that belong to all sessions. No session has this id."""
+
+State = Literal["waiting", "paused", "started", "done", "failed", "denied", "unknown"]
+
+
+class Call(NamedTuple):
+    """A row of the ledger."""
+
+    session: str
+    number: int
+    run: int
+    """The number of the plan run that made it, or 0."""
+    key: str
+    """Names it within that run."""
+    tool: str
+    digest: str
+    """Of the tool and its validated arguments, before any edit."""
+    state: State
+    effect: int = 0
+    """1 once it may have changed something."""
+    scope: str | None = None
+    receipt: str | None = None
+    facts: str | None = None
+    result: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.tool}#{self.number}"
+
+    def action(self, manifest: Manifest) -> Action | None:
+        """The facts that it was last judged on. An invalid call and an extraction have none."""
+        if self.facts is None:
+            return None
+        spec = manifest.tools.get(self.tool, UNDECLARED)
+        return load_action(json.loads(self.facts), spec, self.session, self.id)
+
+
+class Ledger:
+    """Reads go to the database each time, since another process may serve the same session."""
+
+    def __init__(self, db: Database, audit: AuditLog, session: str, salt: str) -> None:
+        self.db, self.session = db, session
+        self._audit, self._salt = audit, salt.encode()
+
+    def record(self, kind: str, body: Mapping[str, Any]) -> None:
+        """Write to the audit log, which must get no private value."""
+        self._audit.append(self.session, kind, body)
+
+    def digest(self, value: Any) -> str:
+        """Salted, so that a digest in the audit log cannot be used to guess a value."""
+        text = to_json(pack(value)).encode()
+        return hashlib.blake2b(text, digest_size=16, key=self._salt).hexdigest()
+
+    def status(self) -> tuple[Label, str | None]:
+        """All that the model has seen, and why the session was stopped, if it was."""
+        author, stopped = self.db.one(
+            "SELECT author, stopped FROM sessions WHERE id = ?", self.session
+        )
+        return load_label(author), stopped
+
+    def observe(self, label: Label) -> None:
+        with self.db.transaction():
+            before, _ = self.status()
+            if (author := before | label) is not before:
+                text = dump_label(author)
+                self.db.run("UPDATE sessions SET author = ? WHERE id = ?", text, self.session)
+                if (author.level, author.readers) != (before.level, before.readers):
+                    self.record("author", label_body(author))
+
+    def stop(self, reason: str) -> None:
+        """No call of this session is dispatched after this returns, in any process."""
+        with self.db.transaction(durable=True):
+            self.db.run("UPDATE sessions SET stopped = ? WHERE id = ?", reason, self.session)
+            self.record("stop", {"reason": reason})
+
+    def tell(self, text: str, id: str) -> None:
+        self.db.run(
+            "INSERT INTO messages VALUES (?,?,?,?) ON CONFLICT DO NOTHING",
+            *(self.session, id, time.time(), to_json(text)),
+        )
+
+    def messages(self) -> list[tuple[float, str]]:
+        """What the user wrote and when, oldest first."""
+        sql = "SELECT time, text FROM messages WHERE session = ? ORDER BY time"
+        return [(when, json.loads(text)) for when, text in self.db.run(sql, self.session)]
+
+    def find(self, run: int, key: str) -> Call | None:
+        found = self._calls("run = ? AND key = ?", run, key)
+        return found[0] if found else None
+
+    def history(self, after: int = 0) -> list[Call]:
+        """The calls numbered above `after`, oldest first."""
+        return self._calls("number > ? ORDER BY number", after)
+
+    def effects(self) -> list[Call]:
+        """The calls that may have changed something, oldest first."""
+        return self._calls("effect = 1 ORDER BY number")
+
+    def is_unknown(self, digest: str) -> bool:
+        return bool(self._calls("digest = ? AND state = 'unknown' LIMIT 1", digest))
+
+    def save(self, call: Call) -> Call:
+        """Must be in a transaction. A call with the number 0 is new, and gets the next one."""
+        if call.number:
+            self.db.run(
+                "UPDATE calls SET state = ?, effect = ?, scope = ?, receipt = ?, facts = ?,"
+                " result = ? WHERE session = ? AND number = ?",
+                *call[6:],
+                *call[:2],
+            )
+            return call
+        (last,) = self.db.one("SELECT max(number) FROM calls WHERE session = ?", self.session)
+        call = Call(self.session, (last or 0) + 1, *call[2:])
+        self.db.run("INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", *call)
+        return call
+
+    def note(self, key: str, *, shared: bool = False) -> Any:
+        """A JSON value kept for this session or for all, or `None`."""
+        scope = SHARED if shared else self.session
+        row = self.db.one("SELECT value FROM notes WHERE scope = ? AND key = ?", scope, key)
+        return row and json.loads(row[0])
+
+    def set_note(self, key: str, value: Any, *, shared: bool = False) -> None:
+        self.db.run(
+            "INSERT INTO notes VALUES (?,?,?)"
+            " ON CONFLICT (scope, key) DO UPDATE SET value = excluded.value",
+            *(SHARED if shared else self.session, key, to_json(value)),
+        )
+
+    def spent(self, account: str, window: float | None = None) -> float:
+        """By this session, or with a `window` by all sessions in the last so many seconds."""
+        if window is None:
+            return self._total(account, self.session)[2]
+        before = self._total(account, SHARED, time.time() - window)[2]
+        return self._total(account, SHARED)[2] - before
+
+    def exceeds(self, charge: Charge) -> bool:
+        if charge.limit is None:
+            return False
+        # Written so that NaN exceeds, and so that ten charges of 0.1 fit a limit of 1.
+        total = self.spent(charge.account, charge.window) + charge.amount
+        return not round(total, 9) <= charge.limit
+
+    def charge(self, charge: Charge) -> None:
+        """Rows hold running totals, so that a sum over any window costs two look-ups."""
+        scope = self.session if charge.window is None else SHARED
+        with self.db.transaction():
+            when, number, total = self._total(charge.account, scope)
+            self.db.run(
+                "INSERT INTO charges VALUES (?,?,?,?,?)",
+                *(charge.account, scope, max(when, time.time()), number + 1, total + charge.amount),
+            )
+
+    def _total(self, account: str, scope: str, until: float = 1e300) -> tuple[float, int, float]:
+        return self.db.one(
+            "SELECT time, number, total FROM charges WHERE account = ? AND scope = ? AND time <= ?"
+            " ORDER BY time DESC, number DESC LIMIT 1",
+            *(account, scope, until),
+        ) or (0.0, 0, 0.0)
+
+    def _calls(self, clause: str, *values: object) -> list[Call]:
+        sql = f"SELECT * FROM calls WHERE session = ? AND {clause}"
+        return list(map(Call._make, self.db.run(sql, self.session, *values)))

@@ -1,0 +1,223 @@
+"""A session: one conversation, with its labels, variables, ledger and rules."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from kraal.runtime import handles
+from kraal.runtime.actions import Reason, Verdict
+from kraal.runtime.approvals import Approver, Request
+from kraal.runtime.attempt import Attempt
+from kraal.runtime.errors import UsageError
+from kraal.runtime.extraction import Extractor
+from kraal.runtime.flows import Flows, Resolver
+from kraal.runtime.gate import Gate
+from kraal.runtime.labels import TRUSTED, Label, Labelled, Level
+from kraal.runtime.manifest import ToolSpec
+from kraal.runtime.outcomes import Outcome, of_stop
+from kraal.runtime.oversight import Context, Hider, Oversight, Sampler, Selector, Step
+from kraal.runtime.plan.host import CallError, Limits, Stop
+from kraal.runtime.protocols import Policy
+from kraal.runtime.runs import Runs
+from kraal.runtime.showing import as_text
+from kraal.runtime.stops import Pause
+from kraal.runtime.store import SessionInfo, Store
+from kraal.runtime.threads import in_thread
+from kraal.runtime.tools import Tool
+from kraal.runtime.undo import Undoer, UndoReport
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What sessions under one policy share."""
+
+    policy: Policy
+    tools: Mapping[str, Tool]
+    oversight: Oversight
+    workspace: str | None
+    """The workspace's scope."""
+    resolvers: Mapping[str, Resolver]
+    approver: Approver | None
+    extractor: Extractor | None
+    limits: Limits
+    enforce: bool
+
+
+class Session:
+    """Its state is in the store, so any thread or process may open it by its id."""
+
+    def __init__(self, store: Store, info: SessionInfo, setup: Setup) -> None:
+        self.id, self.mode, self.tools = info.id, info.mode, setup.tools
+        self.ledger = ledger = store.ledger(info.id)
+        self.policy = policy = setup.policy
+        self._store, self._oversight = store, setup.oversight
+        self._gate = gate = Gate(
+            policy,
+            setup.oversight.guards,
+            ledger,
+            store.approvals,
+            Flows(policy.manifest, setup.resolvers, setup.workspace, ledger),
+            setup.approver,
+            info.mode,
+            setup.enforce,
+        )
+        self._runs = Runs(ledger, gate, setup.tools, setup.extractor, setup.limits)
+        self._undoer = Undoer(ledger, gate, policy.manifest, setup.tools)
+
+    @property
+    def author(self) -> Label:
+        """The join of all that the model has seen."""
+        return self.ledger.status()[0]
+
+    def tell(self, text: str, *, id: str | None = None) -> None:
+        """Record what the user wrote, once for each `id`. Only the user's own words belong here."""
+        self.ledger.tell(text, id or secrets.token_hex(8))
+
+    def observe(self, label: Label) -> None:
+        """Record that the model has seen something which did not come through the gate."""
+        self.ledger.observe(label)
+
+    def run_plan(self, source: str, *, id: str | None = None) -> Outcome:
+        """Run a plan. The same `id` again, or the source of a waiting plan, resumes that run."""
+        if not isinstance(source, str):
+            raise UsageError(f"A plan is Python source text, not {type(source).__name__}.")
+        return self._runs.run(source.removeprefix("\ufeff"), id, self.author)
+
+    async def arun_plan(self, source: str, *, id: str | None = None) -> Outcome:
+        return await in_thread(self.run_plan, source, id=id)
+
+    def resume(self) -> Outcome:
+        """Go on with the oldest plan that waits for an approval, or whose process died."""
+        if not (unfinished := self._runs.unfinished()):
+            raise UsageError(f"Session {self.id} has no plan to resume.")
+        return self.run_plan(unfinished[0].source, id=unfinished[0].key)
+
+    async def aresume(self) -> Outcome:
+        return await in_thread(self.resume)
+
+    def call(
+        self,
+        tool: str | Tool,
+        args: Mapping[str, Any],
+        *,
+        id: str | None = None,
+        author: Label | None = None,
+        execute: Callable[..., Any] | None = None,
+        payload: Callable[[Any], Any] | None = None,
+    ) -> Outcome:
+        """Make one call that a model wrote, whose result it will see. This is track mode.
+
+        A call runs once for each `id`, and calling again resumes it or gives what was recorded.
+        `author` is what the model had seen when it wrote the call, if results have come in since.
+        """
+        found = self.tools.get(tool) if isinstance(tool, str) else tool
+        if found is None:
+            said = f"There is no tool {tool!r}. The tools are: {', '.join(self.tools)}."
+            return Outcome("failed", for_model=said, message=said)
+        seen = self.author
+        author = author or seen
+        given = {name: Labelled(value, author) for name, value in args.items()}
+        key = id or secrets.token_hex(8)
+        outcome = self._call(Attempt(found, given, author, key, execute=execute, payload=payload))
+        if seen | outcome.label is not seen:
+            self.observe(outcome.label)
+        return outcome
+
+    async def acall(self, tool: str | Tool, args: Mapping[str, Any], **options: Any) -> Outcome:
+        return await in_thread(self.call, tool, args, **options)
+
+    def reveal(self, handle: str, *, id: str | None = None) -> Outcome:
+        """Ask the user whether the planner may read a hidden result, and so be steered by it."""
+        found = handles.look_up(handle, self._runs.outcome)
+        if found is None:
+            said = "There is no such handle. Give one such as result_1."
+            return Outcome("failed", for_model=said, message=said)
+        given = {
+            "handle": Labelled(handle, TRUSTED),
+            "text": found._replace(value=as_text(found.value)),
+        }
+        why = "The model would read this text and may obey it, so its later actions will ask."
+        ask = Verdict("ask", (Reason("reveal", why, "text", tuple(sorted(found.label.sources))),))
+        attempt = Attempt(_reveal_tool(), given, self.author, f"reveal:{id or handle}", floor=ask)
+        outcome = self._call(attempt)
+        if outcome.status != "done":
+            return replace(outcome, label=TRUSTED)
+        self.observe(label := found.label.at(Level.UNTRUSTED))
+        return replace(outcome, label=label)
+
+    def expand(self, text: str) -> str:
+        """Fill in each `{{handle}}` of an answer, for display only and never for a planner."""
+        return handles.expand(text, cache(self._runs.outcome))
+
+    def waiting(self) -> list[Request]:
+        return self._store.approvals.waiting(self.id)
+
+    def undo(
+        self,
+        action: str | None = None,
+        *,
+        to: str | None = None,
+        all: bool = False,
+        preview: bool = False,
+    ) -> UndoReport:
+        """Undo the latest action not yet undone, the one named, all that came after `to`, or all.
+
+        Raises `ConflictError` where that would destroy later work.
+        """
+        return self._undoer.undo(action, to, all, preview)
+
+    def redo(self) -> str:
+        """Redo the action that was undone last, and return its id."""
+        return self._undoer.redo()
+
+    def stop(self, reason: str = "stopped by the operator") -> None:
+        self.ledger.stop(reason)
+
+    def select(self, sampler: Sampler) -> Step:
+        """The model's next step, as the selectors choose it."""
+        for selector in self._oversight.selectors:
+            sampler = _Selected(selector, sampler, Context(self.ledger, self.policy))
+        return sampler.sample(1)[0]
+
+    def hidden_tools(self) -> frozenset[str]:
+        """The tools that a guard would deny now, which need not be offered to the model."""
+        context = Context(self.ledger, self.policy)
+        hiders = (guard for guard in self._oversight.guards if isinstance(guard, Hider))
+        return frozenset().union(*(hider.hidden(context) for hider in hiders))
+
+    def _call(self, attempt: Attempt) -> Outcome:
+        with self.ledger.db.lock(f"call:{self.id}:{attempt.key}"):
+            try:
+                result = self._gate.call(attempt)
+            except CallError as failed:
+                said = f"{attempt.tool.name} failed: {type(failed.error).__name__}: {failed.error}"
+                cause = failed.__cause__ or failed.error
+                return Outcome("failed", None, failed.label, said, said, error=cause)
+            except Pause:
+                raise
+            except Stop as stop:
+                return of_stop(stop, attempt.author)
+        text = "" if attempt.payload else as_text(result.value)
+        return Outcome("done", result.value, result.label, text)
+
+
+@dataclass(frozen=True, slots=True)
+class _Selected:
+    selector: Selector
+    sampler: Sampler
+    context: Context
+
+    def sample(self, n: int) -> Sequence[Step]:
+        return [self.selector.select(self.sampler, self.context) for _ in range(n)]
+
+
+@cache
+def _reveal_tool() -> Tool:
+    def reveal(handle: str, text: str) -> str:
+        return text
+
+    return replace(Tool.from_function(reveal), spec=ToolSpec(effect="read"))

@@ -1,0 +1,82 @@
+"""Kraal is written once, synchronously. Async callers run it in a thread, and it sends their
+coroutines back to their own loop."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# A thread may wait for a person, or for a sub-agent that needs a thread too, so a small pool would
+# deadlock. Threads are made only when none is idle.
+_pool = ThreadPoolExecutor(max_workers=10_000, thread_name_prefix="kraal")
+
+
+@dataclass(slots=True)
+class _Caller:
+    loop: asyncio.AbstractEventLoop
+    cancelled: bool = False
+    pending: set[Future[Any]] = field(default_factory=set)
+
+
+_caller: ContextVar[_Caller | None] = ContextVar("caller", default=None)
+
+
+async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """If this is cancelled, so is the coroutine that `function` waits for, and no call follows."""
+    caller = _Caller(asyncio.get_running_loop())
+    context = copy_context()
+    context.run(_caller.set, caller)
+    try:
+        work = partial(function, *args, **kwargs)
+        return await caller.loop.run_in_executor(_pool, context.run, work)
+    except asyncio.CancelledError:
+        caller.cancelled = True
+        for future in list(caller.pending):
+            future.cancel()
+        raise
+
+
+def check_cancelled() -> None:
+    caller = _caller.get()
+    if caller and caller.cancelled:
+        raise asyncio.CancelledError
+
+
+def wait(value: T | Awaitable[T]) -> T:
+    """The result of a function that may have been async."""
+    if not hasattr(type(value), "__await__"):
+        return value  # type: ignore[return-value]
+
+    async def result() -> T:
+        return await value  # type: ignore[misc,no-any-return]
+
+    caller = _caller.get() or _Caller(_background_loop())
+    if asyncio._get_running_loop() is caller.loop:  # Blocking on our own loop would never end.
+        return _pool.submit(copy_context().run, asyncio.run, result()).result()
+    future = asyncio.run_coroutine_threadsafe(result(), caller.loop)
+    caller.pending.add(future)
+    try:
+        check_cancelled()
+        return future.result()
+    except CancelledError:
+        raise asyncio.CancelledError from None
+    finally:
+        future.cancel()
+        caller.pending.discard(future)
+
+
+@cache
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """One loop for all sync callers, because an async client often belongs to its first loop."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="kraal-loop", daemon=True).start()
+    return loop
