@@ -41,7 +41,9 @@ def _function(tool: Tool, records: dict[str, str]) -> str:
         returns = type_text(tool.returns)
         _define(tool.returns, records)
     note = " ".join(filter(None, notes))
-    return f"def {tool.name}({', '.join(parameters)}) -> {returns}" + (f"  # {note}" if note else "")
+    return f"def {tool.name}({', '.join(parameters)}) -> {returns}" + (
+        f"  # {note}" if note else ""
+    )
 
 
 def _type(part: Any, root: dict[str, Any], depth: int = 0) -> str:
@@ -59,7 +61,9 @@ def _type(part: Any, root: dict[str, Any], depth: int = 0) -> str:
     if kind == "array":
         return f"list[{_type(part.get('items'), root, depth)}]"
     if kind == "object" and part.get("properties"):
-        fields = (f"{json.dumps(k)}: {_type(v, root, depth)}" for k, v in part["properties"].items())
+        fields = (
+            f"{json.dumps(k)}: {_type(v, root, depth)}" for k, v in part["properties"].items()
+        )
         return f"{{{', '.join(fields)}}}"
     return "dict" if kind == "object" else _SIMPLE.get(str(kind), "Any")
 
