@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import json
 import os
 import re
 import secrets
@@ -25,8 +26,11 @@ from pathlib import Path
 
 from kraal.runtime.errors import ConflictError, SandboxError
 from kraal.sandbox.workspace import disk
-from kraal.sandbox.workspace.record import OTHER, Record, Side, listed, shown
+from kraal.sandbox.workspace.record import OTHER, VERSION, Record, Side, listed, shown
 from kraal.sandbox.workspace.swap import Swap
+
+LIMIT = 5 * 2**30
+RETENTION = timedelta(days=30)
 
 _ID = re.compile(r"(\d{19})-(\d+)-[0-9a-f]{8}")
 HOLDS: dict[str, Side] = {"staged": "new", "done": "old", "undone": "new"}
@@ -69,8 +73,10 @@ def reported(what: str) -> Iterator[None]:
 
 
 class Journals:
-    def __init__(self, root: str, state: str, limit: int, retention: timedelta) -> None:
-        self.root, self.state, self.limit, self.retention = root, state, limit, retention
+    def __init__(
+        self, root: str, state: str, limit: int | None, retention: timedelta | None
+    ) -> None:
+        self.root, self.state = root, state
         self._room, self._tidied = 0, 0.0
         for name in ("drafts", "pending", "done", "undone"):
             os.makedirs(f"{state}/{name}", exist_ok=True)
@@ -79,7 +85,25 @@ class Journals:
         with suppress(FileExistsError):
             self._horizon.touch(exist_ok=False)
         with self.locked():
+            self.limit, self.retention = self._remember(limit, retention)
             self.tidy()
+
+    def _remember(self, limit: int | None, retention: timedelta | None) -> tuple[int, timedelta]:
+        """Limits stay as last set, or a mere look with the defaults would drop journals."""
+        path = Path(self.state, "limits")
+        stored = [VERSION, LIMIT, RETENTION.total_seconds()]
+        with suppress(FileNotFoundError):
+            stored = json.loads(path.read_bytes())
+        wanted = [
+            VERSION,
+            limit or stored[1],
+            retention.total_seconds() if retention else stored[2],
+        ]
+        if wanted != stored:
+            Path(f"{path}.new").write_text(json.dumps(wanted))
+            disk.flush([f"{path}.new"])
+            os.rename(f"{path}.new", path)
+        return int(wanted[1]), timedelta(seconds=wanted[2])
 
     @contextmanager
     def locked(self, shared: bool = False) -> Iterator[None]:
@@ -217,14 +241,12 @@ def _size(name: str) -> int:
 
 
 def _sweep(draft: str) -> None:
-    held = disk.look(f"{draft}/held")
-    if held and time.time() - held.st_mtime < _HOLD_SECONDS:
-        return
     descriptor = os.open(draft, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        with suppress(FileNotFoundError):
-            os.unlink(f"{draft}/held")
-        disk.remove(draft)
+        held = disk.look(f"{draft}/held")
+        if not held or time.time() - held.st_mtime > _HOLD_SECONDS:
+            disk.remove(f"{draft}/held")
+            disk.remove(draft)
     finally:
         os.close(descriptor)

@@ -25,7 +25,8 @@ class Workspace:
     """The real folder. Any number of threads and processes may use it, with the same `state`.
 
     `max_change` limits the bytes that one action writes. The journals of all actions together
-    are kept up to `max_journal` bytes and for `retention`, and the oldest go first.
+    are kept up to `max_journal` bytes and for `retention`, and the oldest go first. Those two stay
+    as they were last set for this folder, and start at 5 GiB and 30 days.
     """
 
     def __init__(
@@ -35,15 +36,16 @@ class Workspace:
         *,
         protected: Mapping[Path, Protected] = {},
         max_change: int = 2**30,
-        max_journal: int = 5 * 2**30,
-        retention: timedelta = timedelta(days=30),
+        max_journal: int | None = None,
+        retention: timedelta | None = None,
     ) -> None:
         self.root, state = Path(root).resolve(), Path(state).resolve()
         if not self.root.is_dir():
             raise UsageError(f"The workspace {shown(str(root))} is not a folder. Create it first.")
         if self.root in (state, self.root.parent):
             raise UsageError(f"{self.root} cannot be a workspace. Name the folder of one project.")
-        if min(max_change, max_journal, retention.total_seconds()) <= 0:
+        limits = max_change, max_journal, None if retention is None else retention.total_seconds()
+        if any(limit is not None and limit <= 0 for limit in limits):
             raise UsageError("`max_change`, `max_journal` and `retention` must be above zero.")
         self.state = state / hashlib.sha256(bytes(self.root)).hexdigest()[:16]
         self.scope = f"workspace:{readable(str(self.root))}"

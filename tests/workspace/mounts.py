@@ -55,6 +55,7 @@ def squeeze(disk, root, state):
             os.unlink(disk / "ballast")
             workspace.undo(staged.receipt)
             Workspace(root, state, max_journal=1)
+            Workspace(root, state, max_journal=2**20)
         assert snapshot(root, exact=True) == before
     assert outcomes >= {"refused", "committed"}
     return outcomes

@@ -9,6 +9,12 @@ import shlex
 import stat
 import subprocess
 
+import pytest
+
+from kraal.runtime.errors import SandboxError
+from kraal.runtime.manifest import Output
+from kraal.sandbox import Sandbox
+from kraal.sandbox.tools import code_tools
 from kraal.sandbox.workspace import Workspace
 from tests.workspace.trees import build, erase, snapshot, stage
 
@@ -29,7 +35,8 @@ COMMANDS = [
     "rm -rf {any} && mkdir {any} && echo {n} > {any}/a",
     "rm -rf {any} && ln -s {name} {any}",
     "mv -T {any} {new}",
-    "cp -RPT {any} {new}",
+    # How far a copy into itself gets depends on the order of the inodes.
+    "case {new} in {any}/*) ;; *) test -e {new} || cp -RPT {any} {new} ;; esac",
     "ln -sT {name} {new}",
     "chmod {mode} {file}",
     "chmod {folder_mode} {folder}",
@@ -56,7 +63,9 @@ def command(rng, tree):
             "folder_mode": rng.choice(["700", "750", "755"]),
         }
         lines.append(rng.choice(COMMANDS).format(**{k: shlex.quote(v) for k, v in words.items()}))
-    return "umask 022; {\n" + "".join(f"({line}) || :\n" for line in lines) + "} 2>/dev/null"
+    # A command is text, so the name that is not comes from printf.
+    body = "".join(f"({line}) || :\n" for line in lines).replace("\udcff\udcfe", "'$odd'")
+    return f"umask 022; odd=$(printf '\\377\\376'); {{\n{body}}} 2>/dev/null"
 
 
 def check(seed, root, plain, workspace, run):
@@ -96,3 +105,21 @@ def test_generated_sequences(tmp_path, state):
     workspace = Workspace(root, state)
     for seed in range(SEQUENCES):
         check(seed, root, tmp_path / "plain", workspace, lambda script: stage(workspace, script))
+
+
+@pytest.mark.parametrize("staging", ["overlay", "copy"])
+def test_generated_sequences_in_a_real_sandbox(tmp_path, staging):
+    root = build(tmp_path / "project", {})
+    workspace = Workspace(root, tmp_path / "state")
+    with Sandbox(staging=staging) as sandbox:
+        shell = code_tools(sandbox, workspace, Output(), {})[0]
+
+        def run(script):
+            return shell.stager.stage(shell.validate({"command": script}))
+
+        try:
+            run("true").discard()
+        except SandboxError as error:
+            pytest.skip(str(error))
+        for seed in range(SEQUENCES):
+            check(seed, root, tmp_path / "plain", workspace, run)

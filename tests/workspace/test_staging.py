@@ -96,13 +96,9 @@ def test_special_files_hard_links_and_attributes_come_back(workspace, root):
     os.link(root / "src/app.py", root / "src/twin.py")
     (root / "src/app.py").chmod(0o4755)
     before = snapshot(root, exact=True)
-    workspace.undo(workspace_delete(workspace, "src"))
+    workspace.undo(Tools(workspace).delete_file("src").receipt)
     assert snapshot(root, exact=True) == before
     assert (root / "src/app.py").samefile(root / "src/twin.py")
-
-
-def workspace_delete(workspace, path):
-    return Tools(workspace).delete_file(path).receipt
 
 
 def test_a_rewritten_file_keeps_its_attributes(root, tmp_path):
@@ -380,6 +376,12 @@ def test_the_oldest_journals_make_room_and_undo_says_so(root, state):
         workspace.undo(receipts[0])
     workspace.undo(receipts[1])
     assert Workspace(root, state, retention=timedelta(microseconds=1)).usage().actions == 0
+
+
+def test_opening_with_the_defaults_keeps_the_limits_that_were_set(root, state):
+    Workspace(root, state, max_journal=2**40, retention=timedelta(days=365))
+    usage = Workspace(root, state).usage()
+    assert (usage.limit, usage.retention.days) == (2**40, 365)
 
 
 def test_an_action_past_a_limit_is_refused(root, state):
