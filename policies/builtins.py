@@ -91,7 +91,8 @@ def checks(used: Mapping[str, list[str]]) -> str:
     for name, places in used.items():
         arity, needs, check, call = CHECKED[name]
         arguments = ", ".join("abc"[:arity])
-        body = f"r := {call or f'{name}({arguments})'}; {check}"
+        # Rego runs the check first unless it is about the result.
+        body = f"{check}; r = {call or f'{name}({arguments})'}"
         where = ", ".join(dict.fromkeys(places))
         message = f"`{OPERATORS.get(name, name)}` needs {needs} (called at {where})"
         lines.append(

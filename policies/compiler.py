@@ -45,7 +45,9 @@ def compile_custom(custom: dict[str, str], origin: str) -> str:
 
 def to_wasm(modules: dict[str, str], entrypoint: str = ENTRYPOINT) -> bytes:
     with scratch_folder(modules) as folder:
-        done = run_opa(folder, "build", "-t", "wasm", "-e", entrypoint, "-o", "out.tar.gz", ".")
+        done = run_opa(
+            folder, "build", "-t", "wasm", "-e", entrypoint, "-o", "out.tar.gz", *modules
+        )
         _raise_errors(done, "")
         with tarfile.open(folder / "out.tar.gz") as bundle:
             wasm = bundle.extractfile("/policy.wasm")
@@ -65,14 +67,14 @@ def _compile(custom: dict[str, str], origin: str) -> Program:
     modules |= _redirect(custom, rules)
     with scratch_folder(modules) as folder:
         schema = str(SUPPORT / "input.json")
-        _raise_errors(run_opa(folder, "check", "-f", "json", "-s", schema, "."), origin)
+        _raise_errors(run_opa(folder, "check", "-f", "json", "-s", schema, *modules), origin)
     return Program(
         digest(custom),
         modules,
         pack(to_wasm(modules)),
         reads=sorted(review.reads),
         rules=sorted(review.names),
-        mentions=[m for m in review.mentions if m["tools"] or m["arguments"]],
+        mentions=review.mentions,
     )
 
 

@@ -16,7 +16,7 @@ from kraal.policies.program import Aborted
 
 # Fuel counts instructions, so a runaway rule stops at the same point on every machine.
 FUEL, FUEL_PER_BYTE = 2_000_000_000, 20_000
-MAX_MEMORY = 1 << 30
+MAX_MEMORY = 512 << 20
 _KEEP_MEMORY = 16 << 20
 _PAGE = 1 << 16
 
@@ -47,10 +47,15 @@ class Embedded:
             instance = self._idle.pop()
         except IndexError:
             instance = _Instance(self._module)
-        # After an error its heap is in an unknown state, so the instance is dropped.
-        results = instance.evaluate(facts)
-        if instance.size() <= _KEEP_MEMORY:
-            self._idle.append(instance)
+        keep = False  # After an error its heap is in an unknown state.
+        try:
+            results = instance.evaluate(facts)
+            keep = instance.size() <= _KEEP_MEMORY
+        finally:
+            if keep:
+                self._idle.append(instance)
+            else:
+                instance.close()
         return results[0]["result"] if results else None
 
 
@@ -69,6 +74,10 @@ class _Instance:
         self._memory.write(store, b"{}", empty)
         self._data = exports["opa_json_parse"](store, empty, 2)
         self._heap = exports["opa_heap_ptr_get"](store)
+
+    def close(self) -> None:
+        """Left to the garbage collector, a traceback would hold on to all its memory."""
+        self._store.close()
 
     def size(self) -> int:
         return self._memory.data_len(self._store)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from kraal.policies.policy import RegoPolicy
 from kraal.policies.program import Mention
@@ -14,17 +16,58 @@ from kraal.runtime.text import one_line
 from kraal.runtime.yamlfile import Keys, YamlFile, suggest
 
 MANIFEST = "tools.yaml"
+MAX_LAYERS = 8
 
 Problems = Iterator[tuple[Keys, str]]
 Tools = Mapping[str, Sequence[str]]
 
 
-def read_manifest(text: str, name: str) -> Manifest:
-    file = YamlFile(text, name)
-    manifest = file.validate(Manifest)
-    if problems := [file.problem(*problem) for problem in _inconsistencies(manifest)]:
+class Layer(NamedTuple):
+    """One `tools.yaml`."""
+
+    name: str
+    file: YamlFile
+    manifest: Manifest
+    base: str | None
+    """The folder that it extends, relative to the policy's own."""
+
+
+def layers(files: Mapping[str, str], origin: str) -> Iterator[Layer]:
+    """The policy's own manifest, then each that it extends. Each is read only when it is due."""
+    name = MANIFEST
+    for _ in range(MAX_LAYERS):
+        file = YamlFile(files.get(name, ""), origin + name)
+        manifest = file.validate(Manifest)
+        if not manifest.extends:
+            yield Layer(name, file, manifest, None)
+            return
+        base = posixpath.normpath(posixpath.join(posixpath.dirname(name), manifest.extends))
+        if posixpath.isabs(base):
+            raise PolicyError(file.problem(("extends",), "give a relative path, as in `../base`."))
+        yield Layer(name, file, manifest, base)
+        if not any(other.startswith(f"{base}/") or base == "." for other in files):
+            raise PolicyError(file.problem(("extends",), f"there is no policy at {base}."))
+        name = posixpath.normpath(f"{base}/{MANIFEST}")
+    raise PolicyError(f"{origin}{MANIFEST}: `extends` goes round in a circle. Remove one.")
+
+
+def read_manifest(files: Mapping[str, str], origin: str) -> Manifest:
+    """An entry for a tool or a group replaces the one that it inherits, as a whole."""
+    found = list(layers(files, origin))
+    manifest = found[-1].manifest
+    for layer in reversed(found[:-1]):
+        own = layer.manifest
+        update = {key: getattr(own, key) for key in own.model_fields_set - {"extends"}}
+        update |= {"tools": manifest.tools | own.tools, "groups": manifest.groups | own.groups}
+        manifest = manifest.model_copy(update=update)
+    if problems := [_locate(found, *problem) for problem in _inconsistencies(manifest)]:
         raise PolicyError("\n".join(problems))
     return manifest
+
+
+def _locate(found: list[Layer], keys: Keys, message: str) -> str:
+    owners = (layer for layer in found if keys[1] in layer.manifest.tools)
+    return next(owners, found[0]).file.problem(keys, message)
 
 
 def check_tools(policy: Policy, tools: Tools) -> None:
@@ -35,8 +78,8 @@ def check_tools(policy: Policy, tools: Tools) -> None:
     origin = policy.origin if isinstance(policy, RegoPolicy) else ""
     problems = []
     if found := list(_mismatches(policy.manifest, tools)):
-        file = YamlFile(policy.files.get(MANIFEST, ""), origin + MANIFEST)
-        problems += [file.problem(*problem) for problem in found]
+        sources = list(layers(policy.files, origin))
+        problems += [_locate(sources, *problem) for problem in found]
     for mention in policy.program.mentions if isinstance(policy, RegoPolicy) else ():
         for problem in _misnamed(mention, policy.manifest, tools):
             problems.append(one_line(f"{origin}{mention['place']}: {problem}"))

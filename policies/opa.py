@@ -64,13 +64,17 @@ def _install(prefix: Path) -> None:
 @contextmanager
 def scratch_folder(files: Mapping[str, str]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="kraal-rego-") as scratch:
+        # Deep enough for the names of a policy that extends `../base`.
+        folder = Path(scratch, *"_" * max((name.count("../") for name in files), default=0))
+        folder.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
-            path = Path(scratch, name)
-            if not path.resolve().is_relative_to(Path(scratch).resolve()):
-                raise PolicyError(f"The policy file {name!r} is outside its folder. Rename it.")
+            path = folder / name
+            # To `opa`, a leading dash would be an option, and a colon a prefix for the data.
+            if name.startswith(("/", "-")) or ":" in name:
+                raise PolicyError(f"{name!r} cannot be the name of a Rego file. Rename it.")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text.encode())
-        yield Path(scratch)
+        yield folder
 
 
 def run_opa(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:

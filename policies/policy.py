@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -30,13 +31,16 @@ class RegoPolicy:
         files: Mapping[str, str],
         program: Program,
         origin: str,
-        server: str | None = None,
+        paths: tuple[Path, ...],
+        server: str | None,
     ) -> None:
         self.manifest = manifest
         self.files: Mapping[str, str] = MappingProxyType(dict(files))
         self.program = program
         self.origin = origin
         """What to put before a file's name in a message."""
+        self.paths = paths
+        """The folders and files that it was read from, which no agent may change."""
         self._server = None
         if server:
             from kraal.policies.server import Server

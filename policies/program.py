@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
@@ -20,6 +21,9 @@ FORMAT = 1
 STOCK = Path(__file__).with_name("stock")
 OURS = "kraal-stock/"
 BRIDGE = OURS + "custom.rego"
+COMPILED = ".compiled.json"
+"""The `Program` among a policy's files: a session keeps even the stock rules it began with."""
+PACKAGE_LINE = re.compile(r"^[ \t]*package\s+(?=(\w+))", re.MULTILINE)
 ENTRYPOINT = "kraal/main/verdict"
 
 STOCK_ASKS = (
@@ -44,10 +48,15 @@ class Aborted(Exception):
 
 
 class Mention(TypedDict):
-    """The tools that one custom rule is for, if it says, and the arguments that it reads."""
+    """What is known of one custom rule without running it."""
 
     place: str
+    name: str
+    shape: str
+    """The same for two rules that differ only in layout or in their message."""
+    values: list[str | float]
     tools: list[str]
+    """Those that it is for, if it says."""
     arguments: list[str]
     collections: list[str]
     """The arguments that it looks inside."""
@@ -91,6 +100,11 @@ def pack(wasm: bytes) -> str:
 
 def custom_rego(files: Mapping[str, str]) -> dict[str, str]:
     return {n: t for n, t in files.items() if n.endswith(".rego") and not n.endswith("_test.rego")}
+
+
+def roots(modules: Mapping[str, str]) -> list[str]:
+    """The first parts of the packages' names."""
+    return sorted({root for text in modules.values() for root in PACKAGE_LINE.findall(text)[:1]})
 
 
 def digest(files: dict[str, str]) -> str:

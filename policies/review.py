@@ -41,7 +41,19 @@ class Review:
         self._uses: dict[Ref, set[Ref]] = defaultdict(set)
         for rule in rules:
             self._head(rule)
-            mention = Mention(place=rule.place(), tools=[], arguments=[], collections=[])
+            mention = Mention(
+                place=rule.place(),
+                name=rule.name,
+                shape=rule.shape(),
+                values=[
+                    node["value"]
+                    for node, parent in rule.nodes()
+                    if node.get("type") in ("string", "number") and _is_a_value(node, parent)
+                ],
+                tools=[],
+                arguments=[],
+                collections=[],
+            )
             for node, parent in rule.nodes():
                 for problem in self._node(rule, node, parent, mention):
                     self.problems.append(f"{rule.place(node)}: {problem}")
@@ -160,6 +172,10 @@ class Review:
 
 def _dotted(ref: Ref) -> str:
     return ".".join(part or "_" for part in ref)
+
+
+def _is_a_value(node: Node, parent: Node) -> bool:
+    return parent.get("type") != "ref" and "rule" not in fields(parent)
 
 
 def _is_ours(ref: Ref) -> bool:

@@ -14,13 +14,11 @@ from urllib.parse import urlsplit
 from opa_client import errors
 from opa_client.opa import OpaClient
 
-from kraal.policies.program import digest
+from kraal.policies.program import PACKAGE_LINE, digest, roots
 from kraal.runtime.errors import PolicyError
 
 TOKEN = "KRAAL_OPA_TOKEN"
 TIMEOUT = 10
-
-_PACKAGE = re.compile(r"^[ \t]*package\s+(?=(\w+))", re.MULTILINE)
 
 
 class Server:
@@ -126,9 +124,11 @@ def _connect(url: str) -> tuple[Any, str]:
 
 def _under(root: str, modules: dict[str, str]) -> dict[str, str]:
     """The modules by new ids, with their packages and all paths to them moved under a root."""
-    tops = "|".join({top for text in modules.values() for top in _PACKAGE.findall(text)})
+    tops = "|".join(roots(modules))
     path = re.compile(rf'(?<![\w."/-])data(?=(?:\.|\[")(?:{tops})\b)')
     return {
-        f"{root}/{i}": path.sub(f"data.{root}", _PACKAGE.sub(f"package {root}.", modules[name], 1))
+        f"{root}/{i}": path.sub(
+            f"data.{root}", PACKAGE_LINE.sub(f"package {root}.", modules[name], 1)
+        )
         for i, name in enumerate(sorted(modules))
     }

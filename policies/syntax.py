@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 Node = dict[str, Any]
@@ -30,6 +32,15 @@ class Rule:
 
     def place(self, node: Node | None = None) -> str:
         return f"{self.file}:{((node or {}).get('location') or self.tree['location'])['row']}"
+
+    def shape(self) -> str:
+        def bare(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: bare(item) for key, item in value.items() if key != "location"}
+            return [bare(item) for item in value] if isinstance(value, list) else value
+
+        tree = self.tree | {"head": {}} if self.name in ("deny", "ask") else self.tree
+        return sha256(json.dumps([self.path, bare(tree)]).encode()).hexdigest()[:16]
 
     def ref(self, term: Node) -> Ref:
         """What a term refers to, or nothing if it is no reference."""

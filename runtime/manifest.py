@@ -89,6 +89,9 @@ class ToolSpec(_Entry):
 
 
 class Manifest(_Entry):
+    extends: str | None = Field(
+        default=None, description="A policy folder to build on, by a relative path."
+    )
     tools: dict[str, ToolSpec] = Field(default={}, description="One entry for each tool, by name.")
     user: tuple[str, ...] = Field(
         default=(), description="The user's own addresses, which may read all."

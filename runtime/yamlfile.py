@@ -72,8 +72,9 @@ class YamlFile:
             self._root = self._document(yaml.parse(text.removeprefix("\ufeff"), _LOADER))
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
-            tabs = "\t" in "".join(text.split("\n")[line : line + 1])
-            fix = "Indent with spaces, not tabs" if tabs else "Check the indentation and quotes"
+            fix = "Check the indentation and quotes"
+            if re.search("[\t\xa0]", "".join(text.split("\n")[max(line - 1, 0) : line + 1])):
+                fix = "Use plain spaces, not tabs or no-break spaces"
             raise self._fault(line + 1, f"not valid YAML: {error.problem}. {fix}.") from None
         except (yaml.YAMLError, UnicodeEncodeError):
             odd = yaml.reader.Reader.NON_PRINTABLE.search(text)
@@ -216,11 +217,11 @@ def _describe(error: Any, keys: Keys, shapes: list[dict[str, Any]]) -> str:
     name = next((f"`{key}`" for key in reversed(keys) if isinstance(key, str)), "the file")
     value, kinds = error["input"], {shape.get("type") for shape in shapes}
     words = [str(word) for shape in shapes for word in shape.get("enum", ())]
-    if error["type"] == "missing":
+    if error["type"] == "missing" and keys[-1:] != error["loc"][-1:]:
         return f"{name} needs the key `{error['loc'][-1]}`. Add it."
     if error["type"] == "value_error":
         return f"{name}: {error['ctx']['error']}"
-    if value is None:
+    if value is None or error["type"] == "missing":
         return f"{name} is empty. Give it a value, or remove it."
     if isinstance(value, str | int | float):
         shown = str(value)[:60]

@@ -1,5 +1,7 @@
+import mmap
 from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -183,6 +185,20 @@ def test_a_runaway_rule_stops():
     )
     with pytest.raises(PolicyError, match="out of time or memory"):
         policy.decide(action(n=100_000))
+
+
+@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux")
+def test_a_failed_evaluation_gives_its_memory_back():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    policy = custom('deny contains "x" if count(numbers.range(1, input.args.n)) > input.args.most')
+    start, errors = resident(), []
+    for _ in range(5):
+        with pytest.raises(PolicyError) as raised:
+            policy.decide(action(n=1_000_000, most="many"))
+        errors.append(raised)
+    assert resident() - start < 100_000_000
 
 
 def test_changed_rego_is_compiled_again():

@@ -75,7 +75,7 @@ def test_a_manifest_loads_alike_however_it_is_saved(tmp_path, text):
         ("group:team", "group:taem", "4: `groups` has no `taem`. Did you mean `team`?"),
         ("group:team", "groups:team", "4: unknown prefix `groups:`. Did you mean `group:`?"),
         ("result.id", "id", "10: `id` is not `result`"),
-        ("    effect: read", "\teffect: read", "Indent with spaces"),
+        ("    effect: read", "\teffect: read", "Use plain spaces"),
         ("typed_ok: true", "typed_ok: *yes", "9: no anchor `&yes`"),
         ("typed_ok: true", "typed_ok: !!python/name:os.system", "9: the tag"),
         ("typed_ok: true", "typed_ok: \x1b[2J", "9: a control character"),

@@ -13,9 +13,8 @@ from pydantic import AnyUrl, BaseModel
 from kraal.policies import cache, facts, load_policy, policy_from_files
 from kraal.policies.compiler import compile_stock, to_wasm
 from kraal.policies.embedded import Embedded
-from kraal.policies.loading import COMPILED
 from kraal.policies.opa import run_opa, scratch_folder
-from kraal.policies.program import STOCK, STOCK_RULES, Program, pack, shipped
+from kraal.policies.program import COMPILED, STOCK, STOCK_RULES, Program, pack, shipped
 from kraal.policies.server import Server
 from kraal.runtime.actions import Action, Change, Entry, Recipient
 from kraal.runtime.errors import PolicyError
