@@ -285,7 +285,12 @@ class Postgres:
         return f"WITH {', '.join(parts)} SELECT", values
 
     def commit(self) -> None:
-        self._db.execute("COMMIT")
+        try:
+            self._db.execute("COMMIT")
+        except psycopg.OperationalError as error:
+            if error.sqlstate:
+                raise
+            raise ConnectionAbortedError(f"The commit may have arrived: {error}") from None
 
     def close(self) -> None:
         self._db.close()

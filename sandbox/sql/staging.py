@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from kraal.runtime.actions import Change
+from kraal.runtime.codec import pack, unpack
 from kraal.runtime.errors import ConflictError, StoreError
 from kraal.sandbox.sql import rows
 from kraal.sandbox.sql.rows import Row, Table, Transaction
@@ -118,10 +119,7 @@ class StagedRows:
     def hold(self) -> str | None:
         """No lock is kept while a person decides."""
         self.discard()
-        try:
-            return _pack(self._tables, self.value) if self._tables and self.receipt else None
-        except TypeError:
-            return None
+        return _pack(self._tables, self.value) if self._tables and self.receipt else None
 
 
 def _is_applied(transaction: Transaction, tables: list[Table]) -> bool:
@@ -139,7 +137,7 @@ def _is_applied(transaction: Transaction, tables: list[Table]) -> bool:
 
 
 def _pack(tables: list[Table], value: Any) -> str:
-    packed = zlib.compress(json.dumps([tables, value]).encode(), 1)
+    packed = zlib.compress(json.dumps([tables, pack(value)]).encode(), 1)
     return f"{VERSION}:{base64.b64encode(packed).decode()}"
 
 
@@ -148,4 +146,5 @@ def _unpack(text: str) -> tuple[list[Table], Any]:
     if version != str(VERSION):
         raise StoreError(f"This SQL receipt has format {version[:9]}. Upgrade Kraal.")
     tables, value = json.loads(zlib.decompress(base64.b64decode(packed)))
-    return [Table(n, c, [Row(*row) for row in changed], r) for n, c, changed, r in tables], value
+    found = [Table(n, c, [Row(*row) for row in changed], r) for n, c, changed, r in tables]
+    return found, unpack(value)

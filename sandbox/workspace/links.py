@@ -6,6 +6,7 @@ import os
 import sys
 import unicodedata
 from collections.abc import Callable, Mapping
+from importlib.machinery import EXTENSION_SUFFIXES, all_suffixes
 from pathlib import Path
 
 from kraal.runtime.actions import Protected
@@ -53,9 +54,7 @@ class Protection:
         self._below: list[tuple[str, Protected]] = []
         self._above: dict[str, Protected] = {}
         for path, kind in sorted(protected.items(), key=lambda p: _STRICTEST_FIRST.index(p[1])):
-            # A policy may link to files that are kept elsewhere.
-            inner = [p for p in path.rglob("*") if p.is_symlink()] if kind == "policy" else []
-            for start in (path, *inner):
+            for start in (path, *_stand_ins(path, kind)):
                 *links, place = map(_fold, trail(str(start.absolute())))
                 self._below.append((place + "/", kind))
                 for name in (*links, place):
@@ -74,6 +73,18 @@ class Protection:
         """The same, counting the folders and links that a protected path is reached through."""
         above, below = self._above.get(_fold(path)), self.of(path)
         return min(above, below, key=_STRICTEST_FIRST.index) if above and below else above or below
+
+
+def _stand_ins(path: Path, kind: Protected) -> list[Path]:
+    """What else would be loaded in a path's name."""
+    if kind == "policy":
+        return [inner for inner in path.rglob("*") if inner.is_symlink()]
+    if kind == "tools" and path.suffix == ".py":
+        # Python prefers each of these to the source file.
+        compiled = path.parent / "__pycache__" / f"{path.stem}.{sys.implementation.cache_tag}.pyc"
+        package = [path.with_suffix("") / f"__init__{suffix}" for suffix in all_suffixes()]
+        return [compiled, *package, *map(path.with_suffix, EXTENSION_SUFFIXES)]
+    return []
 
 
 def _fold(path: str) -> str:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kraal.runtime.actions import Change
+from kraal.runtime.codec import pack, unpack
 from kraal.runtime.errors import ConflictError, SandboxError
 from kraal.sandbox.workspace import changes, disk
 from kraal.sandbox.workspace.delta import Delta
@@ -175,14 +176,12 @@ class StagedFiles:
 
     def hold(self) -> str | None:
         try:
-            held = json.dumps([VERSION, asdict(self._facts), self.value, self.events])
-            if json.loads(held)[2] != self.value:
-                raise ValueError("it would not come back the same")
+            held = json.dumps([VERSION, asdict(self._facts), pack(self.value), self.events])
             Path(self._folder, "journal", "record").write_bytes(self._record.encode())
             self._flush()
             Path(self._folder, "held").write_text(held)
             disk.flush([f"{self._folder}/held"])
-        except (OSError, TypeError, ValueError):
+        except OSError:
             self.discard()
             return None
         if self._draft:
@@ -203,7 +202,7 @@ class StagedFiles:
                 record = Record.load(f"{folder}/journal")
         except (FileNotFoundError, ValueError):
             return None
-        return StagedFiles(workspace, folder, record, _Facts(**facts), value, tuple(events))
+        return StagedFiles(workspace, folder, record, _Facts(**facts), unpack(value), tuple(events))
 
     def _flush(self) -> None:
         journal = f"{self._folder}/journal"

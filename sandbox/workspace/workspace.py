@@ -42,7 +42,7 @@ class Workspace:
         self.root, state = Path(root).resolve(), Path(state).resolve()
         if not self.root.is_dir():
             raise UsageError(f"The workspace {shown(str(root))} is not a folder. Create it first.")
-        if self.root in (state, self.root.parent):
+        if self.root.is_relative_to(state) or self.root == self.root.parent:
             raise UsageError(f"{self.root} cannot be a workspace. Name the folder of one project.")
         limits = max_change, max_journal, None if retention is None else retention.total_seconds()
         if any(limit is not None and limit <= 0 for limit in limits):
@@ -50,7 +50,13 @@ class Workspace:
         self.state = state / hashlib.sha256(bytes(self.root)).hexdigest()[:16]
         self.scope = f"workspace:{readable(str(self.root))}"
         self.max_change = max_change
-        named: dict[Path, Protected] = {**protected, self.state: "state"}
+        # A project may lie beside the state's files, in the folder that holds them.
+        named = {
+            path: kind
+            for path, kind in protected.items()
+            if kind != "state" or path.resolve() not in self.root.parents
+        }
+        named[self.state] = "state"
         self.protection = Protection(named)
         self.protected = {path.resolve(): kind for path, kind in named.items()}
         with reported("open the workspace"):

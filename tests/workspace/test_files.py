@@ -1,5 +1,6 @@
 import os
 import stat
+import sys
 
 import pytest
 
@@ -7,6 +8,8 @@ from kraal.runtime.errors import SandboxError
 from kraal.runtime.manifest import Output
 from kraal.sandbox.workspace import Workspace, file_tools, reading
 from tests.workspace.trees import Tools, build, entries, snapshot, stage
+
+COMPILED = f"src/__pycache__/app.{sys.implementation.cache_tag}.pyc"
 
 
 def test_specs_let_outsiders_write_content_but_never_a_path(workspace):
@@ -198,6 +201,8 @@ def guarded(root):
         ("ln -s empty later", {"later": "state"}),
         ("mkdir -p later/state", {"later/state": "state"}),
         ("rm -r src", {"src": "tools", "src/app.py": "tools"}),
+        ("mkdir src/app; : > src/app/__init__.py", {"src/app/__init__.py": "tools"}),
+        (f"mkdir src/__pycache__; : > {COMPILED}", {COMPILED: "tools"}),
         ("echo x > deploy/rules2; echo x > src/b.py; rm alias", {}),
     ],
 )
@@ -219,6 +224,11 @@ def test_policy_and_state_are_out_of_reach(guarded, root):
         with pytest.raises(SandboxError, match="policy or state"):
             staged.commit()
     assert tools.edit_file("src/app.py", "hi", "ho").change.entries[0].protected == "tools"
+
+
+def test_a_project_may_lie_in_the_folder_of_the_state(root, tmp_path):
+    tools = Tools(Workspace(root, tmp_path / "journals", protected={tmp_path: "state"}))
+    assert tools.write_file("a", "b").change.entries[0].protected is None
 
 
 def test_journals_inside_the_workspace_protect_themselves(root):

@@ -351,9 +351,9 @@ def test_a_held_change_is_committed_once_by_another_process(workspace, root, sta
     assert not (root / "x").exists()
 
 
-def test_what_cannot_be_held_is_discarded(workspace):
-    assert workspace.draft().finish(object()).hold() is None
-    assert drafts(workspace) == []
+def test_a_held_result_keeps_its_types(workspace):
+    value = {"took": (timedelta(days=1), b"\xff")}
+    assert workspace.reopen(workspace.draft().finish(value).hold()).value == value
 
 
 def test_only_abandoned_and_stale_drafts_are_swept(workspace, root, state):
