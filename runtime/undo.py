@@ -38,6 +38,29 @@ class UndoReport:
         return "\n".join(lines) or "There is nothing to undo."
 
 
+def standing(ledger: Ledger) -> list[Call]:
+    """The side effects that have not been undone, newest first."""
+    calls = (call for call in reversed(ledger.effects()) if call.run != COMPENSATING)
+    return [call for call in calls if _settled(ledger, call)[0] != "undone"]
+
+
+def undoable(ledger: Ledger) -> list[Call]:
+    """One that was named as irreversible no longer stands in the way of those before it."""
+    return [call for call in standing(ledger) if _settled(ledger, call)[0] != "irreversible"]
+
+
+def undone(ledger: Ledger) -> list[Call]:
+    """In the order that they would be redone."""
+    settled = sorted(((_settled(ledger, call), call) for call in ledger.effects()), reverse=True)
+    return [call for (state, _), call in settled if state == "undone"]
+
+
+def _settled(ledger: Ledger, call: Call) -> tuple[str, int]:
+    """What undo last did about the call, and a number that orders such events."""
+    state, turn = ledger.note(f"undo:{call.number}") or ("", 0)
+    return state, turn
+
+
 class Undoer:
     def __init__(
         self, ledger: Ledger, gate: Gate, manifest: Manifest, tools: Mapping[str, Tool]
@@ -59,11 +82,9 @@ class Undoer:
 
     def redo(self) -> str:
         with self._ledger.db.lock(f"undo:{self._ledger.session}"):
-            settled = [(self._settled(call), call) for call in self._ledger.effects()]
-            undone = [(note[1], call) for note, call in settled if note and note[0] == "undone"]
-            if not undone:
+            if not (calls := undone(self._ledger)):
                 raise UsageError("There is nothing to redo: no action of this session is undone.")
-            _, call = max(undone)
+            call = calls[0]
             if call.receipt is None:
                 raise UsageError(
                     f"{call.id} was undone by another call. To redo it, make it again."
@@ -72,26 +93,20 @@ class Undoer:
             self._settle(call, "redone")
             return call.id
 
-    def standing(self) -> list[Call]:
-        """Newest first."""
-        calls = (call for call in reversed(self._ledger.effects()) if call.run != COMPENSATING)
-        return [call for call in calls if (self._settled(call) or [""])[0] != "undone"]
-
     def _chosen(self, action: str | None, to: str | None, all: bool) -> list[Call]:
         if (action is not None) + (to is not None) + all > 1:
             raise UsageError("Give one of an action, a step to go back to, or all.")
-        standing = self.standing()
+        calls = standing(self._ledger)
         if all:
-            return standing
+            return calls
         name = action or to
         if name is None:
-            # One that was named as irreversible no longer stands in the way of those before it.
-            return [c for c in standing if (self._settled(c) or [""])[0] != "irreversible"][:1]
+            return undoable(self._ledger)[:1]
         named = [call for call in self._ledger.history() if name in (call.id, str(call.number))]
         if to is not None and named:
-            return [call for call in standing if call.number > named[0].number]
-        if not named or named[0] not in standing:
-            ids = ", ".join(call.id for call in standing[:10]) or "none"
+            return [call for call in calls if call.number > named[0].number]
+        if not named or named[0] not in calls:
+            ids = ", ".join(call.id for call in calls[:10]) or "none"
             raise UsageError(f"{name} is no action that can be undone. Those that stand: {ids}.")
         return named
 
@@ -150,10 +165,6 @@ class Undoer:
             if tool.stager and tool.stager.scope == call.scope:
                 return tool.stager
         raise UsageError(f"{call.id} changed {call.scope}. Open the session with that to undo it.")
-
-    def _settled(self, call: Call) -> tuple[str, int] | None:
-        """What undo last did about the call, and a number that orders such events."""
-        return self._ledger.note(f"undo:{call.number}")  # type: ignore[no-any-return]
 
     def _settle(self, call: Call, state: str) -> None:
         with self._ledger.db.transaction(durable=True):
