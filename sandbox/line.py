@@ -74,7 +74,7 @@ os.register_at_fork(after_in_child=_let_go)
 
 
 class Line:
-    """Its methods raise `ConnectionError` when the line fails, and `TimeoutError` past the deadline."""
+    """Its methods raise `ConnectionError` if it fails, and `TimeoutError` past the deadline."""
 
     def __init__(self, launch: Launch) -> None:
         self._socket, far_end = socket.socketpair()
@@ -96,7 +96,7 @@ class Line:
             for fd in launch.descriptors:
                 os.close(fd)
         self._closing = threading.Lock()
-        self._end = weakref.finalize(self, _end, self._socket, process, launch, os.getpid())
+        self._finish = weakref.finalize(self, _end, self._socket, process, launch, os.getpid())
         self.allow(_START_TIMEOUT)
 
     def boot(self, config: dict[str, Any]) -> bytes:
@@ -146,7 +146,7 @@ class Line:
     def close(self) -> None:
         """Return when the sandbox is gone, even if another thread is ending it."""
         with self._closing:
-            self._end()
+            self._finish()
 
     def _read(self, size: int) -> bytes:
         while len(self._buffer) < size:
