@@ -69,7 +69,10 @@ def expect(found: object, wanted: object) -> None:
 @contextmanager
 def planner(top: Path, staging: Any = None, **settings: Any) -> Iterator[Callable[[str], Any]]:
     state = tempfile.mkdtemp(dir=top)
-    with Sandbox("docker", staging=staging) as box, Kraal(state=state, sandbox=box, **settings) as k:
+    with (
+        Sandbox("docker", staging=staging) as box,
+        Kraal(state=state, sandbox=box, **settings) as k,
+    ):
         session = k.session()
 
         def run(plan: str) -> Any:

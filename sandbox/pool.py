@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, Self
 
-from kraal.runtime.errors import SandboxError, UsageError
+from kraal.runtime.errors import NoSandboxError, SandboxError, UsageError
 from kraal.sandbox.limits import Limits
 
 if TYPE_CHECKING:
@@ -60,8 +60,8 @@ class Sandbox:
             raise UsageError("`mounts` is a list of paths.")
         if workers < 1:
             raise UsageError("`workers` must be at least 1.")
-        self._mounts = [os.path.abspath(os.path.expanduser(path)) for path in mounts]
-        if missing := [path for path in self._mounts if not os.path.exists(path)]:
+        self.mounts = [os.path.abspath(os.path.expanduser(path)) for path in mounts]
+        if missing := [path for path in self.mounts if not os.path.exists(path)]:
             raise UsageError(f"{missing[0]} cannot be mounted in the sandbox: it does not exist.")
         self.limits = Limits(timeout, memory, processes, output, staged, tmp)
         self.faults: dict[str, str] = {}
@@ -138,12 +138,12 @@ class Sandbox:
             except SandboxError as error:
                 if self._staging == "overlay":
                     fix = "Leave `staging` unset, and a copy is used."
-                    raise SandboxError(f"Overlays do not work here: {error}. {fix}") from None
+                    raise NoSandboxError(f"Overlays do not work here: {error}. {fix}") from None
                 self.no_overlay[folder] = str(error)
         try:
             return Worker(backend, self.limits, folder, "copy" if folder else None, preload)
         except SandboxError as error:
-            raise SandboxError(f"The sandbox failed: {error}. Run `kraal doctor`.") from None
+            raise NoSandboxError(f"The sandbox failed: {error}. Run `kraal doctor`.") from None
 
     def _chosen(self) -> Backend:
         from kraal.sandbox.backends.bubblewrap import Bubblewrap
@@ -153,10 +153,12 @@ class Sandbox:
             for name, kind in (("docker", Docker), ("bubblewrap", Bubblewrap)):
                 if not self._backend and self._choice in (None, name):
                     try:
-                        self._backend = kind(self._image, self._mounts)
+                        self._backend = kind(self._image, self.mounts)
                     except SandboxError as error:
                         self.faults[name] = str(error)
             if not self._backend:
                 said = (f"{n}: {why}. To use it, {FIXES[n]}." for n, why in self.faults.items())
-                raise SandboxError(f"Code runs only in a sandbox, and none works. {' '.join(said)}")
+                raise NoSandboxError(
+                    f"Code runs only in a sandbox, and none works. {' '.join(said)}"
+                )
             return self._backend

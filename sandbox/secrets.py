@@ -15,13 +15,13 @@ from collections.abc import Sequence
 from typing import AnyStr
 from urllib.parse import quote, quote_plus
 
-from kraal.runtime.errors import SandboxError
+from kraal.runtime.errors import NoSandboxError
 
 
 class Secrets:
     def __init__(self, names: Sequence[str]) -> None:
         if missing := [name for name in names if not os.environ.get(name)]:
-            raise SandboxError(
+            raise NoSandboxError(
                 f"The tool is granted the secret {missing[0]}, which is not set. "
                 "Set that environment variable, or take it out of the tool's `secrets`."
             )

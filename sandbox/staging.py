@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from kraal.runtime.actions import Change
-from kraal.runtime.errors import SandboxError
+from kraal.runtime.errors import NoSandboxError, SandboxError
 from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.protocols import Staged
 from kraal.sandbox.inside import tree
@@ -77,6 +77,9 @@ def stage(
 def _folder(sandbox: Sandbox, workspace: Workspace) -> Folder:
     root = workspace.root
     state = [path for path, kind in workspace.protected.items() if kind == "state"]
+    for mount in sandbox.mounts:
+        if any(path.is_relative_to(os.path.realpath(mount)) for path in state):
+            raise NoSandboxError(f"The mount {mount} would show Kraal's state. Mount less of it.")
     hidden = [
         str(path.relative_to(root))
         for path in state

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from kraal.runtime.errors import SandboxError
+from kraal.runtime.errors import NoSandboxError, SandboxError
 from kraal.runtime.text import one_line
 from kraal.sandbox import line
 from kraal.sandbox.backends import USER, Backend, Launch, Staging, idmap
@@ -94,7 +94,7 @@ class Worker:
         """`delta` takes the changes, and `record` is told of each connection."""
         if job.kind == "function" and self._version != sys.version_info[:2]:
             needed = "{}.{}".format(*sys.version_info)
-            raise SandboxError(
+            raise NoSandboxError(
                 f"A function can run only in an image with Python {needed}, like this program. "
                 f"Name another image, such as python:{needed}."
             )

@@ -20,6 +20,7 @@ from kraal.runtime.text import inert
 COMMANDS = {
     "run": "carry out one request, or run a plan",
     "undo": "take actions back, or redo them",
+    "doctor": "report what works on this machine, and how to fix the rest",
 }
 
 

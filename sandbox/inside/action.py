@@ -44,7 +44,8 @@ class Runner:
         except EOFError:
             os._exit(0)
         except Exception as error:
-            wire.send(wire.REFUSED, str(error).encode(errors="replace"))
+            cause = getattr(error, "strerror", None) or str(error)  # Never a file's name.
+            wire.send(wire.REFUSED, cause.encode(errors="replace"))
             os._exit(1)
         os.write(tunnel, NETWORKED if request["network"] else OFFLINE)
         _close_all_but(result, tunnel)

@@ -10,8 +10,8 @@ import threading
 
 import pytest
 
-from kraal.runtime.errors import SandboxError, UsageError
-from kraal.sandbox import Sandbox, doctor
+from kraal.runtime.errors import NoSandboxError, SandboxError, UsageError
+from kraal.sandbox import Sandbox
 from tests.sandbox.conftest import WAYS
 from tests.sandbox.rig import Rig, containers, need, processes, sleeper, until
 from tests.workspace.trees import snapshot
@@ -164,15 +164,16 @@ def test_a_replaced_workspace_and_more_mounts(backend, workspace, tmp_path):
         assert rig.shell("ls") == ""
 
 
+def test_a_mount_may_not_show_the_state(workspace, tmp_path):
+    with pytest.raises(NoSandboxError, match="would show Kraal's state"):
+        Rig(Sandbox(mounts=[tmp_path]), workspace).shell("ls")
+
+
 def test_with_no_back_end_nothing_runs(workspace, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(SandboxError, match=r"install and start Docker.*`bubblewrap`"):
+    with pytest.raises(NoSandboxError, match=r"install and start Docker.*`bubblewrap`"):
         Rig(Sandbox(), workspace).shell("touch b")
     assert os.listdir(workspace.root) == ["a"]
-    assert [(check.name, check.ok, "install" in check.fix) for check in doctor()] == [
-        ("docker", False, True),
-        ("bubblewrap", False, True),
-    ]
 
 
 def test_bubblewrap_stands_in_for_docker(workspace, monkeypatch, tmp_path):
