@@ -107,6 +107,13 @@ class Ledger:
         found = self._calls("run = ? AND key = ?", run, key)
         return found[0] if found else None
 
+    def open_key(self, run: int, name: str) -> str:
+        """For a call that may be tried again if it was denied or failed, but not if it ran."""
+        tries = 0
+        while (call := self.find(run, f"{name}.{tries}")) and call.state in ("denied", "failed"):
+            tries += 1
+        return f"{name}.{tries}"
+
     def history(self, after: int = 0) -> list[Call]:
         """The calls numbered above `after`, oldest first."""
         return self._calls("number > ? ORDER BY number", after)

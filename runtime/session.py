@@ -142,8 +142,8 @@ class Session:
         }
         why = "The model would read this text and may obey it, so its later actions will ask."
         ask = Verdict("ask", (Reason("reveal", why, "text", tuple(sorted(found.label.sources))),))
-        attempt = Attempt(_reveal_tool(), given, self.author, f"reveal:{id or handle}", floor=ask)
-        outcome = self._call(attempt)
+        key = f"reveal:{id}" if id else self.ledger.open_key(0, f"reveal:{handle}")
+        outcome = self._call(Attempt(_reveal_tool(), given, self.author, key, floor=ask))
         if outcome.status != "done":
             return replace(outcome, label=TRUSTED)
         self.observe(label := found.label.at(Level.UNTRUSTED))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import count
 
 from kraal.runtime.actions import Change
 from kraal.runtime.attempt import Attempt
@@ -147,12 +146,7 @@ class Undoer:
                 if part in result.trusted_fields:
                     label = label.at(max(label.level, Level.SELECTED))
             given[name] = Labelled(values[part] if part else result.value, label)
-        # A try that was denied or failed may be made again. One that ran may not.
-        for number in count():
-            key = f"{call.number}.{number}"
-            earlier = self._ledger.find(COMPENSATING, key)
-            if earlier is None or earlier.state not in ("denied", "failed"):
-                break
+        key = self._ledger.open_key(COMPENSATING, str(call.number))
         try:
             self._gate.call(Attempt(tool, given, TRUSTED, key, COMPENSATING))
         except Stop as stop:
