@@ -54,6 +54,7 @@ class Kraal:
         sandbox: Sandbox | None = None,
         opa: str | None = None,
         limits: Limits | None = None,
+        journal: Mapping[str, Any] | None = None,
     ) -> None:
         if mode not in get_args(Mode):
             raise UsageError(f"`mode` is 'plan' or 'track', not {mode!r}.")
@@ -68,9 +69,8 @@ class Kraal:
         self.mode, self.enforce = mode, enforce
         self._approver, self._extractor, self._resolvers = approver, extractor, resolvers or {}
         self._guards, self._limits, self._opa = tuple(guards), limits or Limits(), opa
-        self._policy_path = None if policy is None else Path(policy).resolve()
         self._root = None if workspace is None else Path(workspace).expanduser().resolve()
-        self._sandbox = sandbox
+        self._sandbox, self._journal = sandbox, journal or {}
         self._started: list[Sandbox] = []
         self.policy = load_policy(None if policy is None else Path(policy), server=opa)
         self.store = Store(state)
@@ -208,10 +208,16 @@ class Kraal:
         from kraal.sandbox.workspace import Workspace
 
         protected: dict[Path, Protected] = dict.fromkeys(_source_files(self._supplied), "tools")
-        if self._policy_path:
-            protected[self._policy_path] = "policy"
+        for path in self.policy.paths:
+            if self._root.is_relative_to(path):
+                raise UsageError(
+                    f"The workspace is within the policy at {path}, which no action may change. "
+                    "Move the policy to a folder of its own, such as policy/."
+                )
+            protected[path] = "policy"
         protected[self.store.folder] = protected[cache_folder()] = "state"
-        return Workspace(self._root, self.store.folder / "workspaces", protected=protected)
+        state = self.store.folder / "workspaces"
+        return Workspace(self._root, state, protected=protected, **self._journal)
 
 
 def _source_files(tools: Iterable[Tool]) -> list[Path]:
