@@ -50,3 +50,6 @@ class Attempt:
 
 running: ContextVar[Attempt | None] = ContextVar("running", default=None)
 """The call whose tool is running in this context."""
+
+watcher: ContextVar[Callable[[str, int], None]] = ContextVar("watcher", default=lambda *_: None)
+"""Is told the tool and the plan's line as each call begins, for a display of progress."""

@@ -17,7 +17,7 @@ from kraal.runtime.actions import ALLOW, Action, Mode, Reason, Verdict
 from kraal.runtime.admission import Admission, Answered
 from kraal.runtime.approvals import Approval, Approvals, Approver
 from kraal.runtime.arguments import Given
-from kraal.runtime.attempt import Attempt
+from kraal.runtime.attempt import Attempt, watcher
 from kraal.runtime.dispatch import Dispatch, recorded
 from kraal.runtime.errors import KraalError, NoSandboxError, StoreError
 from kraal.runtime.flows import Flows
@@ -66,6 +66,7 @@ class Gate:
             return recorded(attempt.call, attempt.tool)
         if isinstance(args, CallError):
             self._dispatch.fail(attempt, args.error, args.label)
+        watcher.get()(attempt.tool.name, attempt.site.line)
         for _ in range(MAX_ASKS):
             try:
                 return self._pass(attempt, args)

@@ -114,6 +114,12 @@ class Ledger:
             tries += 1
         return f"{name}.{tries}"
 
+    def get(self, id: str) -> Call | None:
+        """By its id, or by its number alone."""
+        number = id.rpartition("#")[2]
+        found = self._calls("number = ?", int(number[:18])) if number.isdecimal() else []
+        return found[0] if found and id in (found[0].id, number) else None
+
     def history(self, after: int = 0) -> list[Call]:
         """The calls numbered above `after`, oldest first."""
         return self._calls("number > ? ORDER BY number", after)

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kraal.runtime import arguments
-from kraal.runtime.attempt import NO_PLAN, Attempt, running
+from kraal.runtime.attempt import NO_PLAN, Attempt, running, watcher
 from kraal.runtime.audit import label_body
 from kraal.runtime.codec import to_json
 from kraal.runtime.errors import UsageError
@@ -225,6 +225,8 @@ class _Host:
         self.calls += 1
         self.site = site
         self._inputs = inputs = (instruction, data, schema)
+        if not self._replay:
+            watcher.get()("extract", site.line)
         place = (self._run.number, str(self.calls))
         return extract(self._runs.extractor, self._runs.ledger, place, inputs, replay=self._replay)
 
