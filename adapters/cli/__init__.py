@@ -19,6 +19,9 @@ from kraal.runtime.text import inert
 
 COMMANDS = {
     "run": "carry out one request, or run a plan",
+    "approvals": "list and answer the calls that wait for a person",
+    "audit": "read, check and export the audit log",
+    "stop": "stop a session, wherever it runs",
     "undo": "take actions back, or redo them",
     "doctor": "report what works on this machine, and how to fix the rest",
 }

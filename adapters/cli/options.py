@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from kraal.runtime.errors import UsageError
 
@@ -118,6 +118,11 @@ def sessions_here(store: Store, workspace: str | None) -> list[str]:
         return started == str(here) or bool(root and here.is_relative_to(root))
 
     return [info.id for info in store.sessions(1000) if is_here(info.id, info.workspace)]
+
+
+def has_terminal(output: TextIO | None = None) -> bool:
+    """Whether a person can be asked. An answer never comes from a pipe."""
+    return bool(sys.stdin) and sys.stdin.isatty() and (output or sys.stdout).isatty()
 
 
 def read_text(name: str) -> str:

@@ -1,14 +1,12 @@
 """The one way to the terminal.
 
 All that is drawn is built from `Text`, so no string is ever read as markup. Outside text goes
-through `outside` or `spelt`, and behind a margin, so that it cannot pass for a line of ours.
+through `outside` or `words`, and behind a margin, so that it cannot pass for a line of ours.
 """
 
 from __future__ import annotations
 
-import re
 import sys
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO
@@ -17,9 +15,9 @@ from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
 from rich.text import Text
 
+from kraal.adapters.terminal.lookalikes import unmasked
 from kraal.runtime.text import inert, one_line
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _ASCII = str.maketrans(
     {"│": "|", "─": "-", "┃": "|", "·": "-", "←": "<", "→": ">", "✓": "+", "✗": "x", "▶": ">"}
     | {"↩": "<", "●": "*", "…": "~", "⟦": "[", "⟧": "]", "❯": ">"}  # noqa: RUF001
@@ -30,20 +28,23 @@ class Screen:
     def __init__(self, file: IO[str] | None = None) -> None:
         self.console = Console(file=file or sys.stdout, markup=False, highlight=False, emoji=False)
         if not self.console.is_terminal:
-            self.console.width = 100_000  # A pipe gets one record a line, however long.
+            self.console.width = 100_000  # Lines that are not wrapped can be searched.
 
     def show(self, *items: RenderableType) -> None:
         for item in items:
-            self.console.print(_Encodable(item))
+            self.console.print(self.encodable(item))
+
+    def encodable(self, item: RenderableType) -> RenderableType:
+        return _Ascii(item) if self.console.options.ascii_only else item
 
 
 @dataclass(frozen=True, slots=True)
-class _Encodable:
+class _Ascii:
     item: RenderableType
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for text, style, control in console.render(self.item, options):
-            yield Segment(text.translate(_ASCII) if options.ascii_only else text, style, control)
+            yield Segment(text.translate(_ASCII), style, control)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +67,8 @@ class Margin:
 
 
 def words(text: str, style: str = "") -> Text:
-    """Our own words, which may quote a name or a value."""
-    return styled(one_line(text), style)
+    """One line, whatever names or values it quotes."""
+    return styled(unmasked(one_line(text)), style)
 
 
 def styled(text: str, style: str) -> Text:
@@ -85,25 +86,13 @@ def barred(body: RenderableType, style: str = "dim") -> Margin:
 
 
 def outside(text: str, style: str = "") -> Text:
-    """Prose that others wrote."""
-    return styled(inert(text), style)
-
-
-def spelt(text: str, style: str = "") -> Text:
-    """An address, path or command, in which a letter that only looks familiar would mislead."""
-    return styled(_NOT_ASCII.sub(_spell, one_line(text)), style)
-
-
-def _spell(match: re.Match[str]) -> str:
-    char = match[0]
-    if unicodedata.east_asian_width(char) == "W" and char.isalpha():
-        return char  # Nobody takes these for Latin letters.
-    return ascii(char)[1:-1]
+    """What others wrote, on as many lines as it has."""
+    return styled(unmasked(inert(text)), style)
 
 
 def diff(text: str) -> Margin:
     styles = {"+": "green", "-": "red", "@": "cyan"}
-    lines = inert(text).rstrip("\n").split("\n")
+    lines = unmasked(inert(text)).rstrip("\n").split("\n")
     return barred(joined(styled(line, styles.get(line[:1], "")) for line in lines))
 
 

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.filesize import decimal
 from rich.text import Text
 
-from kraal.adapters.terminal.screen import count, diff, indented, joined, spelt, words
+from kraal.adapters.terminal.screen import count, diff, indented, joined, words
 from kraal.runtime.actions import Change
 from kraal.runtime.session import Session
 from kraal.runtime.undo import COMPENSATING, undone
@@ -30,20 +30,20 @@ def heading(session: str, workspace: str | None) -> Text:
     return words(f"Session {session}" + (f" in {workspace}" if workspace else ""), "dim")
 
 
-def paths(change: Change) -> Text:
+def paths(change: Change, *, whole: bool = False) -> Text:
     """Those that hold Kraal's own files or the tools come first, so that they are never cut off."""
     styles = {"add": "green", "modify": "yellow", "delete": "red"}
     entries = sorted(change.entries, key=lambda entry: entry.protected is None)
     lines = [
         Text.assemble(
             (f"{entry.op:<7}", styles[entry.op]),
-            spelt(entry.path),
+            words(entry.path),
             {"file": "", "folder": "/", "link": " (a link)", "rows": " (rows)"}[entry.kind],
         )
-        for entry in entries[:MAX_PATHS]
+        for entry in entries[: None if whole else MAX_PATHS]
     ]
-    if len(entries) > MAX_PATHS:
-        lines.append(words(f"and {len(entries) - MAX_PATHS:,} more", "bold"))
+    if rest := len(entries) - len(lines):
+        lines.append(words(f"and {rest:,} more", "bold"))
     return joined(lines)
 
 

@@ -1,0 +1,77 @@
+"""Asks the person at the terminal about a request."""
+
+from __future__ import annotations
+
+import json
+import sys
+import termios
+from typing import Any
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.output import create_output
+from rich.text import Text
+
+from kraal.adapters.terminal import requests
+from kraal.adapters.terminal.screen import Screen, words
+from kraal.runtime.approvals import Answer, Request
+from kraal.runtime.showing import as_json
+from kraal.runtime.text import inert
+
+
+def ask(screen: Screen, request: Request) -> Answer | None:
+    """`None` leaves it waiting. There is no default, so a stray Enter approves nothing."""
+    action = request.action
+    choices = {"y": "approve once", "n": "reject (n REASON tells the model why)"}
+    if not (action.change and action.spec.network):
+        choices["e"] = "edit"
+    choices |= {"v": "view all", "l": "later"}
+    if destination := requests.destination(action):
+        choices["a"] = f"approve {destination} for {action.tool} in this session"
+    menu = Text("  ").join(
+        Text.assemble((f"[{key}] ", "bold cyan"), words(said)) for key, said in choices.items()
+    )
+    screen.show(Text(), requests.draw(request, more="v shows all."))
+    prompt: PromptSession[str] = PromptSession(output=create_output(screen.console.file))  # type: ignore[arg-type]
+    # What was typed before the question appeared is no answer to it.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    clear_typeahead(prompt.input)
+    while True:
+        screen.show(menu)
+        try:
+            word, _, note = prompt.prompt("Approve? ").strip().partition(" ")
+            word = {"yes": "y", "no": "n", "edit": "e"}.get(word.lower(), word.lower())
+            if word == "n":
+                return Answer(False, note=note.strip())
+            if note or word not in choices:
+                continue
+            if word in ("y", "a"):
+                return Answer(True, remember=word == "a")
+            if word == "l":
+                return None
+            if word == "v":
+                screen.show(requests.draw(request, whole=True))
+            elif (args := _edit(screen, prompt, request)) is not None:
+                return Answer(True, args)
+        except EOFError:
+            return None
+
+
+def _edit(screen: Screen, prompt: PromptSession[str], request: Request) -> dict[str, Any] | None:
+    """Text is edited as it is, and the rest as JSON, in which hidden characters are spelt out."""
+    screen.show(words("Enter keeps a value. The edited call is judged again.", "dim"))
+    given = {k: v for k, v in request.args.items() if k in request.action.labels}
+    edited = dict(given)
+    for name, value in given.items():
+        plain = isinstance(value, str) and inert(value) == value
+        text = before = value if plain else json.dumps(json.loads(as_json(value)))
+        while (text := prompt.prompt(f"{words(name).plain}: ", default=text)) != before:
+            try:
+                edited[name] = text if plain else json.loads(text)
+                break
+            except ValueError as error:
+                screen.show(words(f"That is not JSON: {error}.", "red"))
+    if edited == given:
+        screen.show(words("Nothing was changed.", "dim"))
+        return None
+    return edited
