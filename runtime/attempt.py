@@ -42,6 +42,8 @@ class Attempt:
     # The gate fills in the rest.
     call: Call = field(init=False)
     action: Action = field(init=False)
+    turn: str = ""
+    """Names the turns that it and the calls around it hold, for tools that must not overlap."""
     approval: Approval | None = None
     """The latest request about this call."""
     staged: Staged | None = None

@@ -17,16 +17,16 @@ from kraal.runtime.actions import ALLOW, Action, Mode, Reason, Verdict
 from kraal.runtime.admission import Admission, Answered
 from kraal.runtime.approvals import Approval, Approvals, Approver
 from kraal.runtime.arguments import Given
-from kraal.runtime.attempt import Attempt, watcher
+from kraal.runtime.attempt import Attempt, running, watcher
 from kraal.runtime.dispatch import Dispatch, recorded
 from kraal.runtime.errors import KraalError, NoSandboxError, StoreError
 from kraal.runtime.flows import Flows
 from kraal.runtime.labels import TRUSTED, Labelled, join_all
-from kraal.runtime.ledger import Call, Ledger
+from kraal.runtime.ledger import Call
 from kraal.runtime.manifest import UNDECLARED, ToolSpec
-from kraal.runtime.oversight import Context, Guard
+from kraal.runtime.oversight import Context, Guard, Orderer
 from kraal.runtime.plan.host import CallError
-from kraal.runtime.protocols import Policy, Staged, Stager
+from kraal.runtime.protocols import Staged, Stager
 from kraal.runtime.results import Result
 from kraal.runtime.stops import Diverged
 from kraal.runtime.threads import wait
@@ -39,16 +39,18 @@ MAX_ASKS = 10
 class Gate:
     def __init__(
         self,
-        policy: Policy,
+        context: Context,
         guards: Sequence[Guard],
-        ledger: Ledger,
         approvals: Approvals,
         flows: Flows,
         approver: Approver | None,
         mode: Mode,
         enforce: bool,
     ) -> None:
-        self._policy, self._guards, self._mode = policy, guards, mode
+        ledger = context.ledger
+        self._context, self._policy = context, context.policy
+        self._guards, self._mode = guards, mode
+        self._in_turn = {t for g in guards if isinstance(g, Orderer) for t in g.in_turn(context)}
         self._ledger, self._approvals, self._flows = ledger, approvals, flows
         self._admission = Admission(ledger, approvals, flows, approver, enforce)
         self._dispatch = Dispatch(ledger, flows)
@@ -59,6 +61,7 @@ class Gate:
     def call(self, attempt: Attempt, *, replay: bool = False) -> Result:
         """Raises `CallError` or a `Stop`. The caller holds a lock that covers the attempt's key."""
         args = self._open(attempt)
+        attempt.turn = outer.turn if (outer := running.get()) else ""
         call = attempt.call
         if call.state == "started" and self.spec(attempt.tool).effect != "read":
             self._dispatch.end(attempt, "unknown")  # We hold the lock, so whoever started it died.
@@ -67,6 +70,14 @@ class Gate:
         if isinstance(args, CallError):
             self._dispatch.fail(attempt, args.error, args.label)
         watcher.get()(attempt.tool.name, attempt.site.line)
+        if attempt.tool.name not in self._in_turn:
+            return self._settle(attempt, args)
+        # A sub-agent's calls take turns among themselves, since its parent may hold the turn.
+        with self._ledger.db.lock(f"turn:{call.session}:{attempt.turn}"):
+            attempt.turn += f"/{call.run}.{attempt.key}"
+            return self._settle(attempt, args)
+
+    def _settle(self, attempt: Attempt, args: dict[str, Any]) -> Result:
         for _ in range(MAX_ASKS):
             try:
                 return self._pass(attempt, args)
@@ -219,9 +230,8 @@ class Gate:
                 if verdict.decision == "deny":
                     break
                 judge = name = type(guard).__name__
-                opinion = wait(
-                    guard.check(action, Context(self._ledger, self._policy, attempt.staged))
-                )
+                context = self._context._replace(staged=attempt.staged, action=action)
+                opinion = wait(guard.check(action, context))
                 if opinion.decision != "allow" and not opinion.reasons:
                     opinion = replace(opinion, reasons=(Reason(name, "The guard gave no reason."),))
                 verdict |= opinion

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from kraal.runtime.actions import Action, Charge
-from kraal.runtime.audit import AuditLog, label_body
+from kraal.runtime.audit import AuditLog, Record, label_body
 from kraal.runtime.codec import pack, to_json
 from kraal.runtime.database import Database
 from kraal.runtime.labels import Label
@@ -65,6 +65,10 @@ class Ledger:
         """Write to the audit log, which must get no private value."""
         self._audit.append(self.session, kind, body)
 
+    def records(self, after: int = 0) -> Iterator[Record]:
+        """This session's part of the audit log, which has calls in the order that they ran."""
+        return self._audit.read(after=after, session=self.session)
+
     def digest(self, value: Any) -> str:
         """Salted, so that a digest in the audit log cannot be used to guess a value."""
         text = to_json(pack(value)).encode()
@@ -98,10 +102,11 @@ class Ledger:
             *(self.session, id, time.time(), to_json(text)),
         )
 
-    def messages(self) -> list[tuple[float, str]]:
+    def messages(self, last: int = 2**31) -> list[tuple[float, str]]:
         """What the user wrote and when, oldest first."""
-        sql = "SELECT time, text FROM messages WHERE session = ? ORDER BY time"
-        return [(when, json.loads(text)) for when, text in self.db.run(sql, self.session)]
+        sql = "SELECT time, text FROM messages WHERE session = ? ORDER BY time DESC LIMIT ?"
+        rows = self.db.run(sql, self.session, last)
+        return [(when, json.loads(text)) for when, text in reversed(rows)]
 
     def find(self, run: int, key: str) -> Call | None:
         found = self._calls("run = ? AND key = ?", run, key)

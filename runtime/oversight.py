@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from kraal.runtime.actions import Action, Verdict
+from kraal.runtime.errors import KraalError
 from kraal.runtime.ledger import Ledger
 from kraal.runtime.protocols import Policy, Staged
+from kraal.runtime.threads import together
+from kraal.runtime.tools import Tool
+
+Model = Callable[[list[dict[str, str]]], str | Awaitable[str]]
+"""A model with no tools. It takes messages, each with a `role` and `content`, and gives text."""
 
 
 class Context(NamedTuple):
@@ -18,6 +25,11 @@ class Context(NamedTuple):
     policy: Policy
     staged: Staged | None = None
     """The effect under judgement, once the action has a `change`."""
+    action: Action | None = None
+    """The action under judgement. There is none while a step is being chosen."""
+    tools: Mapping[str, Tool] = MappingProxyType({})
+    model: Callable[[Any], Model] = lambda function: function
+    """Makes a `Model` of a model's name, a framework's model or a function."""
 
 
 class ProposedCall(NamedTuple):
@@ -33,11 +45,25 @@ class Step:
     calls: tuple[ProposedCall, ...] = ()
     raw: Any = field(default=None, compare=False)
     """The framework's own message, which the adapter hands on if this step is chosen."""
+    tokens: int | None = field(default=None, compare=False)
+    """Read and written for this reply, if the provider said."""
+
+
+class Halted(KraalError):
+    """The session may take no further step."""
 
 
 class Sampler(Protocol):
+    """It may be called from several threads, and again after its step has passed."""
+
     def sample(self, n: int) -> Sequence[Step]:
         """Draw `n` replies to the identical context: concurrently, uncached, with no effects."""
+
+
+@runtime_checkable
+class Redirectable(Protocol):
+    def using(self, model: Any) -> Sampler:
+        """A sampler that puts the same context to another model, given by name or as an object."""
 
 
 @runtime_checkable
@@ -67,7 +93,35 @@ class Hider(Protocol):
     def hidden(self, context: Context) -> frozenset[str]: ...
 
 
+@runtime_checkable
+class Orderer(Protocol):
+    """A guard that judges a sequence needs there to be one."""
+
+    def in_turn(self, context: Context) -> Collection[str]:
+        """The tools whose calls must not overlap within a session."""
+
+
 class Oversight(NamedTuple):
     guards: tuple[Guard, ...] = ()
     selectors: tuple[Selector, ...] = ()
     """The first draws from the model, and each later one draws from the one before."""
+    model: Callable[[Any], Model] = lambda function: function
+
+
+@dataclass(frozen=True, slots=True)
+class Selected:
+    """A sampler whose every sample is a selector's choice."""
+
+    selector: Selector
+    sampler: Sampler
+    context: Context
+
+    def sample(self, n: int) -> Sequence[Step]:
+        return together(lambda _: self.selector.select(self.sampler, self.context), range(n))
+
+
+def redirect(sampler: Sampler, model: Any) -> Sampler | None:
+    """The adapter's own sampler for another model, if it can give one."""
+    while isinstance(sampler, Selected):
+        sampler = sampler.sampler
+    return sampler.using(model) if isinstance(sampler, Redirectable) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -19,7 +19,7 @@ from kraal.runtime.gate import Gate
 from kraal.runtime.labels import TRUSTED, Label, Labelled, Level
 from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.outcomes import Outcome, of_stop
-from kraal.runtime.oversight import Context, Hider, Oversight, Sampler, Selector, Step
+from kraal.runtime.oversight import Context, Halted, Hider, Oversight, Sampler, Selected, Step
 from kraal.runtime.plan.host import CallError, Limits, Stop
 from kraal.runtime.protocols import Policy
 from kraal.runtime.runs import Runs
@@ -55,10 +55,10 @@ class Session:
         self.ledger = ledger = store.ledger(info.id)
         self.policy = policy = setup.policy
         self._store, self._oversight = store, setup.oversight
+        self._context = Context(ledger, policy, tools=setup.tools, model=setup.oversight.model)
         self._gate = gate = Gate(
-            policy,
+            self._context,
             setup.oversight.guards,
-            ledger,
             store.approvals,
             Flows(policy.manifest, setup.resolvers, setup.workspace, ledger),
             setup.approver,
@@ -178,16 +178,19 @@ class Session:
         self.ledger.stop(reason)
 
     def select(self, sampler: Sampler) -> Step:
-        """The model's next step, as the selectors choose it."""
+        """The model's next step, as the selectors choose it. Raises `Halted`."""
+        if self._oversight.selectors and self.ledger.status()[1] is not None:
+            raise Halted("The operator stopped this session.")
         for selector in self._oversight.selectors:
-            sampler = _Selected(selector, sampler, Context(self.ledger, self.policy))
+            sampler = Selected(selector, sampler, self._context)
         return sampler.sample(1)[0]
 
     def hidden_tools(self) -> frozenset[str]:
         """The tools that a guard would deny now, which need not be offered to the model."""
-        context = Context(self.ledger, self.policy)
+        if self.mode == "plan":
+            return frozenset()  # Which they are may depend on data that the planner must not see.
         hiders = (guard for guard in self._oversight.guards if isinstance(guard, Hider))
-        return frozenset().union(*(hider.hidden(context) for hider in hiders))
+        return frozenset().union(*(hider.hidden(self._context) for hider in hiders))
 
     def _call(self, attempt: Attempt) -> Outcome:
         with self.ledger.db.lock(f"call:{self.id}:{attempt.key}"):
@@ -203,16 +206,6 @@ class Session:
                 return of_stop(stop, attempt.author)
         text = "" if attempt.payload else as_text(result.value)
         return Outcome("done", result.value, result.label, text)
-
-
-@dataclass(frozen=True, slots=True)
-class _Selected:
-    selector: Selector
-    sampler: Sampler
-    context: Context
-
-    def sample(self, n: int) -> Sequence[Step]:
-        return [self.selector.select(self.sampler, self.context) for _ in range(n)]
 
 
 @cache

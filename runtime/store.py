@@ -30,6 +30,7 @@ CREATE TABLE sessions (
 CREATE TABLE messages (
     session TEXT, id TEXT, time DOUBLE PRECISION NOT NULL, text TEXT NOT NULL,
     PRIMARY KEY (session, id));
+CREATE INDEX messages_time ON messages (session, time);
 CREATE TABLE runs (
     session TEXT, number BIGINT, key TEXT NOT NULL, source TEXT NOT NULL, author TEXT NOT NULL,
     clock DOUBLE PRECISION NOT NULL, status TEXT NOT NULL, position BIGINT, outcome TEXT,

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
@@ -43,6 +43,12 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
         for future in list(caller.pending):
             future.cancel()
         raise
+
+
+def together(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """The function of each item, all at once, for work that waits on a model."""
+    others = [_pool.submit(copy_context().run, function, item) for item in items[1:]]
+    return [*map(function, items[:1]), *(future.result() for future in others)]
 
 
 def check_cancelled() -> None:

@@ -93,9 +93,12 @@ class YamlFile:
     def problem(self, keys: Keys, message: str) -> str:
         return one_line(f"{self.name}:{self.line(keys)}: {message}")
 
-    def validate(self, model: type[Model], at: Keys = ()) -> Model:
-        """The document, or the part of it at some keys, as a model. Reports every mistake."""
-        value = self._find(at)[1].value
+    def validate(self, model: type[Model], at: Keys = (), value: Any = None) -> Model:
+        """The document, or the part of it at some keys, as a model. Reports every mistake.
+
+        A `value` stands in for that part, where the caller has already built some of it.
+        """
+        value = self._find(at)[1].value if value is None else value
         try:
             return model.model_validate({} if value is None else value)
         except ValidationError as error:
