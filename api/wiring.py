@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from kraal.frameworks import as_tool
+from kraal.oversight import Guards, Unavailable
 from kraal.policies import cache_folder, check_tools, load_policy, policy_from_files
 from kraal.runtime.actions import Mode, Protected
 from kraal.runtime.approvals import Answer, Approver, Request
-from kraal.runtime.errors import UsageError
+from kraal.runtime.errors import PolicyError, UsageError
 from kraal.runtime.extraction import Extractor
 from kraal.runtime.flows import Resolver, check_resolvers
-from kraal.runtime.oversight import Guard, Oversight, Selector
+from kraal.runtime.oversight import Guard, Monitor, Oversight, Selector
 from kraal.runtime.plan.host import Limits
 from kraal.runtime.protocols import Policy
 from kraal.runtime.session import Session, Setup
@@ -27,6 +28,7 @@ from kraal.runtime.store import Store, policy_digest
 from kraal.runtime.tools import Tool
 
 if TYPE_CHECKING:
+    from kraal.policies.policy import RegoPolicy
     from kraal.sandbox import Sandbox
     from kraal.sandbox.workspace import Workspace
 
@@ -50,7 +52,7 @@ class Kraal:
         enforce: bool = True,
         extractor: Extractor | None = None,
         resolvers: Mapping[str, Resolver] | None = None,
-        guards: Iterable[Guard | Selector] = (),
+        guards: Iterable[Guard | Monitor | Selector] = (),
         sandbox: Sandbox | None = None,
         opa: str | None = None,
         limits: Limits | None = None,
@@ -68,11 +70,12 @@ class Kraal:
             )
         self.mode, self.enforce = mode, enforce
         self._approver, self._extractor, self._resolvers = approver, extractor, resolvers or {}
-        self._guards, self._limits, self._opa = tuple(guards), limits or Limits(), opa
+        self._given, self._limits, self._opa = tuple(guards), limits or Limits(), opa
         self._root = None if workspace is None else Path(workspace).expanduser().resolve()
         self._sandbox, self._journal = sandbox, journal or {}
         self._started: list[Sandbox] = []
         self.policy = load_policy(None if policy is None else Path(policy), server=opa)
+        self._guards = Guards(self.policy, self._given, workspace=workspace is not None)
         self.store = Store(state)
         self._digest = policy_digest(self.policy.files)
         try:
@@ -125,7 +128,7 @@ class Kraal:
 
     def _use(self, tools: list[Tool]) -> None:
         self._supplied = tools
-        self.workspace = self._open_workspace()
+        self.workspace = self._open_workspace(self._guards.sources())
         self._setup = lru_cache(maxsize=16)(self._build)
         self._open = lru_cache(maxsize=OPEN_SESSIONS)(self._open_session)
         self._setup(self._digest)  # A mistake in the policy is reported now, not at the first call.
@@ -142,17 +145,28 @@ class Kraal:
         return Session(self.store, info, self._setup(info.policy))
 
     def _build(self, digest: str) -> Setup:
-        policy = self.policy
-        if digest != self._digest:
-            policy = policy_from_files(self.store.policy_files(digest), server=self._opa)
-        tools = self._tools(policy)
-        check_tools(policy, {name: tool.parameters for name, tool in tools.items()})
+        if digest == self._digest:
+            return self._assemble(self.policy, self._guards, self.workspace)
+        policy = policy_from_files(self.store.policy_files(digest), server=self._opa)
+        try:
+            guards = Guards(policy, self._given, workspace=self.workspace is not None)
+            sources = [*self._guards.sources(), *guards.sources()]
+            return self._assemble(policy, guards, self._open_workspace(sources))
+        except PolicyError as error:
+            return self._assemble(policy, Unavailable(str(error)), self.workspace)
+
+    def _assemble(
+        self, policy: RegoPolicy, guards: Guards | Unavailable, workspace: Workspace | None
+    ) -> Setup:
+        tools = self._tools(policy, workspace)
+        parameters = {name: tool.parameters for name, tool in tools.items()}
+        check_tools(policy, parameters)
         check_resolvers(policy.manifest, tools, self._resolvers)
         return Setup(
             policy=policy,
             tools=tools,
-            oversight=self._oversight(policy),
-            workspace=self.workspace.scope if self.workspace else None,
+            oversight=guards.oversight(parameters),
+            workspace=workspace.scope if workspace else None,
             resolvers=self._resolvers,
             approver=self._approver,
             extractor=self._extractor,
@@ -160,31 +174,22 @@ class Kraal:
             enforce=self.enforce,
         )
 
-    def _oversight(self, policy: Policy) -> Oversight:
-        for item in self._guards:
-            if not isinstance(item, Guard | Selector):
-                raise UsageError(f"{item!r} has no `check` or `select` method, so it is no guard.")
-        return Oversight(
-            tuple(item for item in self._guards if isinstance(item, Guard)),
-            tuple(item for item in self._guards if isinstance(item, Selector)),
-        )
-
-    def _tools(self, policy: Policy) -> dict[str, Tool]:
+    def _tools(self, policy: Policy, workspace: Workspace | None) -> dict[str, Tool]:
         manifest, tools = policy.manifest, []
         for tool in self._supplied:
             spec = manifest.tools.get(tool.name)
             if spec and spec.sandbox:
                 from kraal.sandbox import sandboxed
 
-                tool = sandboxed(tool, spec, self._get_sandbox(), self.workspace)
+                tool = sandboxed(tool, spec, self._get_sandbox(), workspace)
             tools.append(tool)
-        if self.workspace:
+        if workspace:
             from kraal.sandbox import code_tools
             from kraal.sandbox.workspace import file_tools
 
             output = manifest.workspace
-            tools += code_tools(self._get_sandbox(), self.workspace, output, manifest.tools)
-            tools += file_tools(self.workspace, output)
+            tools += code_tools(self._get_sandbox(), workspace, output, manifest.tools)
+            tools += file_tools(workspace, output)
         named: dict[str, Tool] = {}
         for tool in tools:
             if tool.name in named or tool.name in _RESERVED:
@@ -202,12 +207,13 @@ class Kraal:
             self._started.append(Sandbox())
         return self._sandbox or self._started[0]
 
-    def _open_workspace(self) -> Workspace | None:
+    def _open_workspace(self, guards: list[Path]) -> Workspace | None:
         if self._root is None:
             return None
         from kraal.sandbox.workspace import Workspace
 
-        protected: dict[Path, Protected] = dict.fromkeys(_source_files(self._supplied), "tools")
+        sources = [*_source_files(self._supplied), *guards]
+        protected: dict[Path, Protected] = dict.fromkeys(sources, "tools")
         for path in self.policy.paths:
             if self._root.is_relative_to(path):
                 raise UsageError(

@@ -1,1 +1,12 @@
-"""Guards, monitors and selectors."""
+"""Guards, monitors and selectors. Each is imported only if it is used."""
+
+KINDS = {
+    "watch": "kraal.guards.monitors:Watch",
+    "ensemble": "kraal.guards.monitors:Ensemble",
+    "judge": "kraal.guards.overseers:Judge",
+    "approval": "kraal.guards.overseers:Approval",
+}
+"""The names that `guards.yaml` knows. Anything else is named there by such a path."""
+
+WORKSPACE_DEFAULTS: tuple[str, ...] = ()
+"""Kinds that are on for a workspace, unless the file or the caller sets them."""

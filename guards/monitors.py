@@ -1,0 +1,82 @@
+"""How monitors are asked and combined, and `Watch`, which puts one on each call."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kraal.guards.settings import Monitors, Settings, Several
+from kraal.runtime.actions import ALLOW, Action, Reason, Verdict
+from kraal.runtime.errors import StoreError, UsageError
+from kraal.runtime.oversight import Context, Monitor, ProposedCall, Step
+from kraal.runtime.threads import together, wait
+
+Threshold = Annotated[float, Field(ge=0, lt=1)]
+"""A score above it is suspicious. It is below 1, so an unreadable score always is."""
+
+
+def suspicion(monitors: Sequence[Monitor], step: Step, context: Context) -> float:
+    """The highest of the monitors' scores."""
+    return max(_scores(monitors, step, context))
+
+
+def _scores(monitors: Sequence[Monitor], step: Step, context: Context) -> list[float]:
+    def score(monitor: Monitor) -> float:
+        """Whoever can break a monitor, or make it babble, must gain nothing by it."""
+        try:
+            value = wait(monitor.score(step, context))
+        except (UsageError, StoreError):
+            raise
+        except Exception as error:
+            names = {"monitor": type(monitor).__name__, "error": type(error).__name__}
+            context.ledger.record("monitor-failed", names)
+            return 1.0
+        with suppress(TypeError, ValueError):
+            if 0 <= value <= 1:
+                return float(value)
+        return 1.0
+
+    return together(score, monitors)
+
+
+class Ensemble(Settings):
+    """Several monitors as one. A plain list of monitors is an ensemble by `max`."""
+
+    monitors: Monitors
+    combine: Literal["max", "mean"] = "max"
+
+    def score(self, step: Step, context: Context) -> float:
+        scores = _scores(self.monitors, step, context)
+        # A mean would let the others outvote one that was broken on purpose.
+        return fmean(scores) if self.combine == "mean" and max(scores) < 1 else max(scores)
+
+
+class Watch(Settings):
+    """Scores each call, with its real arguments and its diff. It needs no sampler."""
+
+    monitor: Monitors
+    ask: Threshold = 0.5
+    deny: Threshold | None = None
+    tools: Several[str] = ()
+    """Only these, if any are named."""
+
+    def mentions(self) -> Iterable[tuple[str, Collection[str]]]:
+        return [(tool, ()) for tool in self.tools]
+
+    def check(self, action: Action, context: Context) -> Verdict:
+        if self.tools and action.tool not in self.tools:
+            return ALLOW
+        if action.staged and not action.change and not action.spec.network:
+            return ALLOW  # Nothing has happened by the time that it comes back with its diff.
+        diff = action.change.diff() if action.change else ""
+        step = Step(diff, (ProposedCall(action.tool, action.args),))
+        score = suspicion(self.monitor, step, context)
+        numbers = {"suspicion": score}
+        why = (Reason("monitor", "A monitor finds this call suspicious."),)
+        if self.deny is not None and score > self.deny:
+            return Verdict("deny", why, numbers)
+        return Verdict("ask", why, numbers) if score > self.ask else Verdict("allow", (), numbers)
