@@ -34,11 +34,16 @@ class Label:
     A source is a call, written `tool#n` where it is the session's nth.
     """
 
-    __slots__ = ("__weakref__", "level", "readers", "sources")
+    __slots__ = ("__weakref__", "_wildcards", "choice", "level", "readers", "sources", "written")
 
     sources: frozenset[str]
     level: Level
     readers: Readers
+    choice: Label
+    """The label of an authentic value that this one picked: `untrusted` becomes `selected`."""
+    written: Label
+    """The label of text built from this value: `selected` becomes `untrusted`."""
+    _wildcards: frozenset[str]
 
     def __new__(
         cls,
@@ -54,11 +59,14 @@ class Label:
         return self.level is Level.TRUSTED
 
     def __or__(self, other: Label) -> Label:
-        return self if self is other else join(self, other)
+        return join(self, other)
 
     def at(self, level: Level) -> Label:
         """The same sources and readers at another level."""
-        return self if level is self.level else _intern(self.sources, level, self.readers)
+        for twin in (self.written, self.choice):
+            if twin.level is level:
+                return twin
+        return _intern(self.sources, level, self.readers)
 
     def with_readers(self, readers: Readers) -> Label:
         return _intern(self.sources, self.level, readers)
@@ -89,18 +97,39 @@ class Labelled(NamedTuple):
     label: Label
 
 
-_interned: WeakValueDictionary[tuple[frozenset[str], Level, Readers], Label] = WeakValueDictionary()
+_interned: WeakValueDictionary[tuple[frozenset[str], bool, Readers], Label] = WeakValueDictionary()
 _interning = threading.Lock()
 
 
 @lru_cache(maxsize=4096)
 def _intern(sources: frozenset[str], level: Level, readers: Readers) -> Label:
-    label = object.__new__(Label)
-    object.__setattr__(label, "sources", sources)
-    object.__setattr__(label, "level", level)
-    object.__setattr__(label, "readers", readers)
+    key = sources, level is Level.TRUSTED, readers
     with _interning:
-        return _interned.setdefault((sources, level, readers), label)
+        label = _interned.get(key)
+        if label is None:
+            label = _interned[key] = _create(*key)
+    return label.choice if level is Level.SELECTED else label
+
+
+def _create(sources: frozenset[str], trusted: bool, readers: Readers) -> Label:
+    """An untrusted label is made with its selected twin, so that either leads to the other."""
+    levels = [Level.TRUSTED] if trusted else [Level.UNTRUSTED, Level.SELECTED]
+    twins = [object.__new__(Label) for _ in levels]
+    wildcards = _wildcards(sources)
+    put = object.__setattr__
+    for label, level in zip(twins, levels, strict=True):
+        put(label, "sources", sources)
+        put(label, "level", level)
+        put(label, "readers", readers)
+        put(label, "written", twins[0])
+        put(label, "choice", twins[-1])
+        put(label, "_wildcards", wildcards)
+    return twins[0]
+
+
+@lru_cache(maxsize=256)
+def _wildcards(sources: frozenset[str]) -> frozenset[str]:
+    return frozenset(f"{_tool(source)}#*" for source in sources)
 
 
 def _tool(source: str) -> str:
@@ -117,10 +146,25 @@ def _bounded(sources: frozenset[str]) -> frozenset[str]:
     return frozenset(f"{tool}#*" if (tool := _tool(s)) in many else s for s in sources)
 
 
-@lru_cache(maxsize=4096)
 def join(a: Label, b: Label) -> Label:
     """Unite the sources, take the lower level and intersect the readers."""
-    if b.sources <= a.sources:
+    if a is b or b is TRUSTED:
+        return a
+    if a is TRUSTED:
+        return b
+    if a.choice is b.choice:
+        return a.written
+    # What a loop gathers is soon private and covers each new record, whose label no cache has seen.
+    if a.readers == PRIVATE and (b.sources <= a.sources or b._wildcards <= a.sources):
+        return a if a.level <= b.level else a.at(b.level)
+    if b.readers == PRIVATE and a.sources <= b.sources:
+        return b if b.level <= a.level else b.at(a.level)
+    return _join(a, b)
+
+
+@lru_cache(maxsize=4096)
+def _join(a: Label, b: Label) -> Label:
+    if b.sources <= a.sources or b._wildcards <= a.sources:
         sources = a.sources
     elif a.sources <= b.sources:
         sources = b.sources

@@ -1,0 +1,121 @@
+"""The limits on steps, memory, depth and time. They need no signal, so they hold in any thread."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from time import thread_time
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from kraal.runtime.labels import Label
+from kraal.runtime.plan.host import Limits
+
+_STEPS_PER_CHECK = 1000
+# Objects too small to be charged one by one are charged by the step.
+_BYTES_PER_STEP = 256
+SMALL = 256
+# A low figure for the simple operations that C code does in a second.
+_WORK_PER_SECOND = 200_000_000
+_NOT_THE_PLANS = (type, ModuleType, CodeType, FrameType, Label)
+
+
+class LimitExceeded(BaseException):
+    """No plan can catch it."""
+
+
+class Budget:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.allocated = 0
+        """At least what is alive. It only grows, until it is time to count again."""
+        self.start()
+
+    def start(self) -> None:
+        self.steps = self.depth = 0
+        self.fuel = self._granted = min(_STEPS_PER_CHECK, self.limits.steps)
+        self.deadline = thread_time() + self.limits.seconds
+
+    def spend(self, steps: int) -> None:
+        self.fuel -= steps
+        if self.fuel < 0:
+            self.refuel()
+
+    def refuel(self) -> None:
+        used = self._granted - self.fuel
+        self.steps += used
+        if self.steps > self.limits.steps:
+            raise LimitExceeded(f"the plan took more than {self.limits.steps:,} steps")
+        self.fuel = self._granted = min(_STEPS_PER_CHECK, self.limits.steps - self.steps)
+        self.allocated += used * _BYTES_PER_STEP
+        self.allocate(0)
+        self.seconds_left()
+
+    def seconds_left(self) -> float:
+        left = self.deadline - thread_time()
+        if left <= 0:
+            raise self.too_slow()
+        return left
+
+    def work(self, operations: int) -> None:
+        """Call before C code does this much, since nothing can interrupt it."""
+        if operations > 4096 and operations > self.seconds_left() * _WORK_PER_SECOND:
+            raise self.too_slow()
+
+    def room(self, size: int) -> None:
+        """Call before C code makes something of up to this many bytes."""
+        if size > self.limits.memory_bytes:
+            raise self._too_large()
+
+    def allocate(self, size: int) -> None:
+        self.room(size)
+        self.work(size)
+        self.allocated += size
+        limit = self.limits.memory_bytes
+        if self.allocated > limit:
+            alive = self._alive() + size
+            self.room(alive)
+            # Leave some room, or a plan that stays near the limit would count at every step.
+            self.allocated = min(alive, limit * 3 // 4)
+
+    def extend(self, text: str, more: str) -> None:
+        """Call before `text += more`, which copies all the text if it has an alias."""
+        if len(text) + len(more) > SMALL:
+            self.allocated += len(text) + len(more) if sys.getrefcount(text) > 3 else len(more)
+            if self.allocated > self.limits.memory_bytes:
+                self.allocate(len(more))
+
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > self.limits.depth:
+            raise self.too_deep()
+
+    def too_slow(self) -> LimitExceeded:
+        return LimitExceeded(f"the plan needs more than {self.limits.seconds:g} seconds")
+
+    def too_deep(self) -> LimitExceeded:
+        return LimitExceeded(f"calls or values are nested more than {self.limits.depth} deep")
+
+    def _too_large(self) -> LimitExceeded:
+        return LimitExceeded(f"the plan needs more than {self.limits.memory_bytes:,} bytes")
+
+    def roots(self) -> list[Any]:
+        raise NotImplementedError
+
+    def _alive(self) -> int:
+        found = self.roots()
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame.f_globals.get("__package__", "").startswith("kraal.runtime.plan"):
+            found += frame.f_locals.values()
+            frame = frame.f_back
+        seen = {id(self)}
+        total = 0
+        while found:
+            fresh = {id(item): item for item in found if id(item) not in seen}
+            seen.update(fresh)
+            items = [item for item in fresh.values() if not isinstance(item, _NOT_THE_PLANS)]
+            total += sum(map(sys.getsizeof, items))
+            found = gc.get_referents(
+                *(item.__closure__ if type(item) is FunctionType else item for item in items)
+            )
+        return total

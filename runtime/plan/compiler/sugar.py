@@ -1,0 +1,104 @@
+"""Statements that are short for others, so that the later passes need not know them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from kraal.runtime.plan.compiler.syntax import Refused, suggestion
+from kraal.runtime.plan.registry import MODULES
+
+_N = TypeVar("_N", bound=ast.AST)
+
+
+class Import(ast.Assign):
+    """An import that gives a name the meaning which it has anyway, unless the plan assigns it."""
+
+
+def at(node: ast.AST, new: _N) -> _N:
+    return ast.fix_missing_locations(ast.copy_location(new, node))
+
+
+def _store(name: str) -> ast.Name:
+    return ast.Name(name, ast.Store())
+
+
+def _load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def _value(value: Any) -> ast.expr:
+    return ast.Constant(value)
+
+
+def expand(node: ast.stmt, builtins: Mapping[str, Any]) -> list[ast.stmt]:
+    new: list[ast.stmt]
+    match node:
+        case ast.Assert():
+            error = ast.Call(_value(AssertionError), [node.msg] if node.msg else [], [])
+            new = [ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Raise(error, None)], [])]
+        case ast.AnnAssign():
+            new = [ast.Assign([node.target], node.value) if node.value else ast.Pass()]
+        case ast.FunctionDef() if node.decorator_list:
+            value: ast.expr = _load(node.name)
+            for decorator in reversed(node.decorator_list):
+                value = ast.Call(decorator, [value], [])
+            new = [node, ast.Assign([_store(node.name)], value)]
+        case ast.Expr(value=ast.YieldFrom(value=items)):
+            body: list[ast.stmt] = [ast.Expr(ast.Yield(_load(".item")))]
+            new = [ast.For(_store(".item"), items, body, [])]
+        case ast.Import() | ast.ImportFrom():
+            new = [
+                (Import if _is_default(name, value, builtins) else ast.Assign)(
+                    [_store(name)], _value(value)
+                )
+                for name, value in _imported(node)
+            ] or [ast.Pass()]
+        case _:
+            return [node]
+    return [at(node, each) for each in new]
+
+
+def _is_default(name: str, value: Any, builtins: Mapping[str, Any]) -> bool:
+    if value is MODULES["datetime"]:
+        value = value.members["datetime"]
+    return name in builtins and builtins[name] is value
+
+
+def _imported(node: ast.Import | ast.ImportFrom) -> list[tuple[str, Any]]:
+    def module(name: str | None) -> Any:
+        name = "typing" if name == "typing_extensions" else name
+        if name not in MODULES:
+            known = ", ".join(sorted(MODULES))
+            message = (
+                f"{name} cannot be imported; tools need no import, and the modules are {known}"
+            )
+            raise Refused(node, message, "ImportError")
+        return MODULES[name]
+
+    if isinstance(node, ast.Import):
+        return [(alias.asname or alias.name, module(alias.name)) for alias in node.names]
+    if node.module == "__future__":
+        return []
+    members = module(node.module).members
+    if node.names[0].name == "*":
+        return list(members.items())
+    for alias in node.names:
+        if alias.name not in members:
+            message = (
+                f"{node.module}.{alias.name} is not available{suggestion(alias.name, members)}"
+            )
+            raise Refused(node, message, "ImportError")
+    return [(alias.asname or alias.name, members[alias.name]) for alias in node.names]
+
+
+def generator_body(node: ast.GeneratorExp, first: str) -> list[ast.stmt]:
+    """The statements of a generator expression, which gets its first iterable as a parameter."""
+    body: ast.stmt = ast.Expr(ast.Yield(node.elt))
+    for clause in reversed(node.generators):
+        for test in reversed(clause.ifs):
+            body = ast.If(test, [body], [])
+        items = _load(first) if clause is node.generators[0] else clause.iter
+        body = ast.For(clause.target, items, [body], [])
+    return [at(node, body)]

@@ -1,0 +1,89 @@
+"""Parsing, and the syntax that is refused."""
+
+from __future__ import annotations
+
+import ast
+import threading
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from kraal.runtime.plan.host import Limits
+
+_FILENAME = "<plan>"
+# Before Python 3.11.8 the parser's count of depth was shared between threads.
+_parsing = threading.Lock()
+warnings.filterwarnings("ignore", module=_FILENAME)
+
+UNSUPPORTED: dict[type[ast.AST], str] = {
+    ast.AsyncFunctionDef: "async is not supported; write a plain def",
+    ast.AsyncFor: "async is not supported; write a plain for",
+    ast.AsyncWith: "with is not supported; call the tools directly",
+    ast.Await: "await is not supported; call the tool like a plain function",
+    ast.With: "with is not supported; call the tools directly",
+    ast.Match: "match is not supported; use if and elif",
+    ast.TryStar: "except* is not supported; use except",
+    ast.MatMult: "the @ operator is not supported",
+    ast.Yield: "yield is supported only as a statement of its own",
+    ast.YieldFrom: "yield from is supported only as a statement of its own",
+}
+
+
+class Refused(Exception):
+    """The plan cannot run. The message depends only on its source and the declared types."""
+
+    def __init__(self, where: ast.AST | int | None, message: str, error: str = "SyntaxError"):
+        self.line: int | None = getattr(where, "lineno", where if type(where) is int else None)
+        self.message, self.error = message, error
+
+
+def parse(source: str, limits: Limits) -> ast.Module:
+    if (
+        len(source) > limits.source_bytes
+        or len(source.encode(errors="replace")) > limits.source_bytes
+    ):
+        raise Refused(None, f"the plan is longer than {limits.source_bytes:,} bytes; split it")
+    try:
+        with _parsing:
+            return ast.parse(source.removeprefix("\ufeff"), _FILENAME)
+    except SyntaxError as error:
+        raise Refused(error.lineno, error.msg, type(error).__name__) from None
+    except ValueError:
+        raise Refused(None, "the plan has a character that Python does not allow") from None
+    except (RecursionError, MemoryError):
+        raise too_nested(None) from None
+
+
+def too_nested(where: ast.AST | None) -> Refused:
+    return Refused(where, "the plan is nested too deeply; use variables for the parts")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = get_close_matches(name, sorted(known), n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def annotation(node: ast.expr, limits: Limits) -> ast.expr:
+    """Check that a field's annotation is a type. One in quotes becomes the type that it spells."""
+    match node:
+        case ast.Constant(value=str(text)):
+            match parse(text.strip(), limits).body:
+                case [ast.Expr(value=inner)]:
+                    for part in ast.walk(inner):
+                        ast.copy_location(part, node)
+                    return annotation(inner, limits)
+        case ast.Name() | ast.Attribute(value=ast.Name()) | ast.Constant():
+            return node
+        case ast.BinOp(op=ast.BitOr()):
+            node.left, node.right = annotation(node.left, limits), annotation(node.right, limits)
+            return node
+        case ast.Tuple():
+            node.elts = [annotation(each, limits) for each in node.elts]
+            return node
+        case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name)):
+            if name == "Annotated" and isinstance(node.slice, ast.Tuple) and node.slice.elts:
+                node.slice.elts[0] = annotation(node.slice.elts[0], limits)
+            elif name != "Literal":
+                node.slice = annotation(node.slice, limits)
+            return node
+    raise Refused(node, "an annotation must be a type, such as str or list[str]")

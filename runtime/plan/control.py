@@ -1,0 +1,259 @@
+"""Branches, loops, function bodies and `try` blocks at run time.
+
+Each is a region of code that labelled conditions steer. Inside, the conditions are the machine's
+control and leave constants trusted. The heap is labelled when a condition is met, and the
+variables where control joins again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from collections.abc import Iterator as Steps
+from types import TracebackType
+from typing import Any
+
+from kraal.runtime.labels import TRUSTED, Label, join
+from kraal.runtime.plan.boxing import new_list
+from kraal.runtime.plan.failures import thrown
+from kraal.runtime.plan.iteration import iterate
+from kraal.runtime.plan.machine import Machine
+from kraal.runtime.plan.rules import Effects
+from kraal.runtime.plan.values import Box, Cell, Code, Iterator, List, Pair, Row, Thrown
+
+Jump = Callable[[Label], None]
+"""Tells a region that a condition decides whether control leaves it early."""
+
+
+def branch(m: Machine, value: Any, label: Label, effects: Effects, cells: list[Cell]) -> Label:
+    """Enter a branch on the truth of a value. Gives the condition."""
+    if isinstance(value, Box):
+        label = join(label, value.shape)
+    if label is TRUSTED:
+        return label
+    condition = label.choice
+    if m.pc is not condition:
+        m.pc = join(m.pc, condition)
+    if m.trying:
+        m.risk = join(m.risk, condition)
+    if effects.uses or effects.flags:
+        m.enter(effects, cells, condition)
+    return condition
+
+
+def settle(variables: tuple[int, ...], cells: list[Cell], condition: Label) -> None:
+    for index in variables:
+        cell = cells[index]
+        cell.label = join(cell.label, condition)
+
+
+class Frame:
+    """The body of a function, which a condition can leave by `return` or `yield`."""
+
+    __slots__ = ("code", "label", "m")
+
+    def __init__(self, m: Machine, code: Code) -> None:
+        self.m, self.code, self.label = m, code, TRUSTED
+
+    def leave(self, condition: Label) -> None:
+        if condition is not TRUSTED:
+            self.label = join(self.label, condition)
+            self.m.enter(self.code.effects, self.code.cells, condition, self.code.escapes)
+
+
+class Loop:
+    """`early` says that the body can break or return, and `onward` where it can jump to."""
+
+    __slots__ = (
+        "base",
+        "before",
+        "cells",
+        "early",
+        "effects",
+        "finished",
+        "label",
+        "m",
+        "onward",
+        "source",
+    )
+
+    def __init__(
+        self,
+        m: Machine,
+        effects: Effects,
+        cells: list[Cell],
+        early: bool = False,
+        onward: Jump | None = None,
+    ) -> None:
+        self.m, self.effects, self.cells, self.early, self.onward = m, effects, cells, early, onward
+        self.before = self.base = m.pc
+        self.label = TRUSTED
+        """All that has decided which turns are taken, and how much of each."""
+        self.source: Iterator | None = None
+        self.finished = False
+
+    def over(self, value: Any, label: Label, holder: Cell | None = None) -> Steps[Pair]:
+        """A generator keeps the iterator in `holder`, since it is part of what it can change."""
+        m, cells, carried, steps = self.m, self.cells, self.effects.carried, self.effects.steps
+        it = self.source = iterate(m, value, label)
+        if holder:
+            holder.value = it
+        shape = TRUSTED
+        for item, item_label, condition in it.steps:
+            if it.shape is not shape:
+                shape = it.shape
+                self._steer(shape.choice)
+            if carried and self.label is not TRUSTED:
+                settle(carried, cells, self.label)
+            m.pc = condition if self.base is TRUSTED else join(self.base, condition)
+            m.fuel -= steps
+            if m.fuel < 0:
+                m.refuel()
+            yield item, item_label
+        if it.shape is not shape:
+            self._steer(it.shape.choice)
+        self.finished = True
+
+    def turn(self) -> None:
+        settle(self.effects.carried, self.cells, self.label)
+        self.m.pc = self.base
+        self.m.spend(self.effects.steps)
+
+    def holds(self, value: Any, label: Label) -> bool:
+        """The test of a `while`."""
+        self.leave(branch(self.m, value, label, _NOTHING, self.cells))
+        self.finished = not value
+        return not self.finished
+
+    def passes(self, value: Any, label: Label) -> bool:
+        """The `if` of a comprehension."""
+        self.skip(branch(self.m, value, label, _NOTHING, self.cells))
+        return bool(value)
+
+    def skip(self, condition: Label) -> None:
+        """A condition decides whether this turn goes on."""
+        if condition is not TRUSTED:
+            self._steer(condition)
+
+    def leave(self, condition: Label) -> None:
+        """A condition decides whether the loop goes on."""
+        self.early = True
+        self.skip(condition)
+
+    def _steer(self, condition: Label) -> None:
+        m = self.m
+        self.label = join(self.label, condition)
+        if m.trying:
+            m.risk = join(m.risk, condition)
+        if self.early:
+            self.base = join(self.base, condition)
+            if self.source:
+                m.expose_items(self.source, condition)
+        if self.effects.uses or self.effects.flags:
+            m.enter(self.effects, self.cells, condition)
+        if self.onward:
+            self.onward(condition)
+
+    def otherwise(self) -> bool:
+        """Whether the `else` clause runs."""
+        settle(self.effects.assigned, self.cells, self.label)
+        self.m.pc = join(self.before, self.label)
+        return self.finished
+
+    def close(self) -> None:
+        if self.label is not TRUSTED:
+            settle(self.effects.assigned, self.cells, self.label)
+        self.m.pc = join(self.before, self.label) if self.onward else self.before
+
+
+_NOTHING = Effects()
+
+
+class Comprehension(Loop):
+    """The outermost loop of a comprehension, which gathers its result."""
+
+    __slots__ = ("own", "result")
+
+    def start(self, value: Any, label: Label) -> Steps[Pair]:
+        self.own = isinstance(value, Row) and value.own
+        self.result = new_list((), [])
+        return self.over(value, label)
+
+    def add(self, value: Any, label: Label) -> None:
+        self.result.append(value)
+        self.result.labels.append(join(label, self.m.pc) if self.own else label)
+
+    def absorb(self, inner: Loop) -> None:
+        inner.close()
+        self.label = join(self.label, inner.label)
+
+    def gathered(self) -> List:
+        self.close()
+        self.result.own = self.own
+        if self.own:
+            self.result.shape = self.label
+        elif self.label is not TRUSTED:
+            self.m.change(self.result, self.label)
+        return self.result
+
+
+class Span:
+    """Code that an exception may cut short anywhere, so that its condition is known only after."""
+
+    def __init__(self, m: Machine, effects: Effects, cells: list[Cell]) -> None:
+        self.m, self.code = m, Code(effects, cells, escapes=False)
+        self._values = [cells[index].value for index, _ in effects.uses]
+        self._dropped = len(m.dropped)
+
+    def settle(self, condition: Label) -> None:
+        if condition is TRUSTED:
+            return
+        for box in self.m.dropped[self._dropped :]:
+            self.m.expose(box, condition)
+        settle(self.code.effects.assigned, self.code.cells, condition)
+        self.m.apply(self.code, condition, self._values)
+
+
+class Attempt(Span):
+    """A `try` statement, but for its `finally`."""
+
+    def __init__(self, m: Machine, effects: Effects, cells: list[Cell], onward: Jump | None):
+        super().__init__(m, effects, cells)
+        self._onward = onward
+        self._state = m.pc, m.outer, m.depth, len(m.running)
+        self._trying, self._risk = m.trying, m.risk
+        self.halted = False
+        """Whether the host or a limit has ended the run."""
+
+    def __enter__(self) -> None:
+        self.m.trying = True
+
+    def catch(self, error: Exception) -> Thrown:
+        m = self.m
+        caught = thrown(m, error)
+        m.risk = join(m.risk, caught.label.choice)
+        self._unwind()
+        self.settle(m.risk)
+        return caught
+
+    def _unwind(self) -> None:
+        m = self.m
+        m.pc, m.outer, m.depth, running = self._state
+        del m.running[running:]
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        m = self.m
+        self.halted = True
+        if error is not None and not isinstance(error, Exception):
+            return
+        caught = error and self.catch(error)
+        self.halted = False
+        risk = m.risk
+        self._unwind()
+        self.settle(risk)
+        m.trying = self._trying
+        m.risk = risk if self._trying else self._risk
+        if self._onward:
+            m.pc = join(m.pc, risk)
+            self._onward(risk)
+        if caught:
+            raise caught from None

@@ -1,0 +1,220 @@
+"""The `re` module, on the `regex` package, which can be given a timeout."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
+
+from kraal.runtime.labels import Label, join, join_all
+from kraal.runtime.plan import rules
+from kraal.runtime.plan.boxing import boxed
+from kraal.runtime.plan.budget import LimitExceeded
+from kraal.runtime.plan.calls import call_back
+from kraal.runtime.plan.formatting import text
+from kraal.runtime.plan.iteration import iterate
+from kraal.runtime.plan.library.general import exception
+from kraal.runtime.plan.library.iterators import ZERO
+from kraal.runtime.plan.library.pure import pure, pure_functions
+from kraal.runtime.plan.machine import Machine
+from kraal.runtime.plan.measure import deep
+from kraal.runtime.plan.operators import result
+from kraal.runtime.plan.registry import ATTRIBUTES, Call, method, module
+from kraal.runtime.plan.values import Builtin, Pair, posing_as
+
+_FLAGS = "A ASCII I IGNORECASE M MULTILINE S DOTALL U UNICODE X VERBOSE NOFLAG".split()  # noqa: SIM905
+# `regex` writes out each counted repeat when it compiles, and that cannot be timed out.
+_MAX_SIZE = 20_000
+
+
+@posing_as(re.Pattern)
+@dataclass(frozen=True, repr=False)
+class Pattern:
+    pattern: str
+    flags: int
+    compiled: Any = field(compare=False)
+
+    def __repr__(self) -> str:
+        return f"re.compile({self.pattern!r})"
+
+
+@posing_as(re.Match)
+class Match:
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, found: Any) -> None:
+        self.found = found
+
+    def __repr__(self) -> str:
+        return f"<re.Match object; span={self.found.span()}, match={self.found[0]!r:.50}>"
+
+
+def _size(parsed: Any) -> int:
+    if isinstance(parsed, tuple) and len(parsed) == 2 and "_REPEAT" in str(parsed[0])[-7:]:
+        least, _, body = parsed[1]
+        return int(least + 1) * _size(body)
+    if isinstance(parsed, (tuple, list, _parser.SubPattern)):
+        return max(1, sum(map(_size, parsed)) - isinstance(parsed, tuple))
+    return 1
+
+
+@lru_cache(maxsize=128)
+def _compile(source: str, flags: int) -> Pattern:
+    import regex
+
+    # Python's parser gives Python's errors, and keeps out the syntax that only `regex` has.
+    if len(source) > _MAX_SIZE or _size(_parser.parse(source, flags)) > _MAX_SIZE:
+        raise LimitExceeded("a regular expression is too large")
+    theirs = sum(getattr(regex, name) for name in "AIMSUX" if flags & getattr(re, name))
+    # For `regex` these braces would ask for a fuzzy match.
+    literal = re.sub(r"(\\N\{|\\.)|\{(?!\d*,?\d*\})", lambda f: f[1] or r"\{", source)
+    try:
+        return Pattern(source, flags, regex.compile(literal, theirs, cache_pattern=False))
+    except regex.error as error:
+        raise re.error(str(error)) from None
+
+
+def _pattern(source: Any, flags: Any = 0) -> Pattern:
+    if isinstance(source, Pattern):
+        return source
+    if not isinstance(source, str) or not isinstance(flags, int):
+        raise TypeError("first argument must be string or compiled pattern")
+    return _compile(source, flags & ~re.DEBUG.value)
+
+
+def _timed(m: Machine, search: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return search(*args, timeout=m.seconds_left())
+    except TimeoutError:
+        raise m.too_slow() from None
+
+
+def _matches(m: Machine, pattern: Pattern, string: Any, count: int = 0) -> list[Any]:
+    found = []
+    try:
+        for match in islice(_timed(m, pattern.compiled.finditer, string), count or None):
+            m.spend(1)
+            m.allocate(256 + sum(end - start for start, end in match.regs))
+            found.append(match)
+    except TimeoutError:
+        raise m.too_slow() from None
+    return found
+
+
+def _label(m: Machine, pairs: Iterable[Pair]) -> Label:
+    return join_all(deep(m, *pair) for pair in pairs).written
+
+
+def _searching(name: str) -> Call:
+    def search(m: Machine, /, pattern: Pair, string: Pair, flags: Pair = ZERO) -> Pair:
+        label = _label(m, (pattern, string, flags))
+        found = _timed(m, getattr(_pattern(pattern[0], flags[0]).compiled, name), string[0])
+        return found and Match(found), label
+
+    return search
+
+
+def _finditer(m: Machine, /, pattern: Pair, string: Pair, flags: Pair = ZERO) -> Pair:
+    label = _label(m, (pattern, string, flags))
+    found = _matches(m, _pattern(pattern[0], flags[0]), string[0])
+    return iterate(m, boxed([*map(Match, found)], label), label), label
+
+
+def _findall(m: Machine, /, pattern: Pair, string: Pair, flags: Pair = ZERO) -> Pair:
+    label = _label(m, (pattern, string, flags))
+    found = _matches(m, _pattern(pattern[0], flags[0]), string[0])
+    groups = [match.groups("") or (match[0],) for match in found]
+    return result(m, [each[0] if len(each) == 1 else each for each in groups], label)
+
+
+def _split(
+    m: Machine, /, pattern: Pair, string: Pair, maxsplit: Pair = ZERO, flags: Pair = ZERO
+) -> Pair:
+    label = _label(m, (pattern, string, maxsplit, flags))
+    parts: list[str | None] = []
+    start = 0
+    for match in _matches(m, _pattern(pattern[0], flags[0]), string[0], maxsplit[0]):
+        parts += string[0][start : match.start()], *match.groups()
+        start = match.end()
+    return result(m, [*parts, string[0][start:]], label)
+
+
+def _subn(
+    m: Machine, /, pattern: Pair, repl: Pair, string: Pair, count: Pair = ZERO, flags: Pair = ZERO
+) -> tuple[str, int, Label]:
+    label = pick = _label(m, (pattern, repl, string, count, flags))
+    m.reach([(repl[0], rules.RUN)], pick.choice)
+    found = _matches(m, _pattern(pattern[0], flags[0]), string[0], count[0])
+    parts: list[str] = []
+    start = size = 0
+    for match in found:
+        if isinstance(repl[0], str):
+            m.room(repl[0].count("\\") * max(end - start for start, end in match.regs))
+            new = _expand(match, repl[0])
+        else:
+            new, each = call_back(m, repl, pick.choice, (Match(match), pick))
+            label = join(label, each)
+        parts += string[0][start : match.start()], new
+        start = match.end()
+        m.room(size := size + len(new))
+    return *text(m, "".join([*parts, string[0][start:]]), label)[:1], len(found), label
+
+
+def _expand(match: Any, template: str) -> Any:
+    import regex
+
+    try:
+        return match.expand(template) if "\\" in template else template
+    except (regex.error, IndexError) as error:
+        raise re.error(str(error)) from None
+
+
+def _sub(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
+    made, _, label = _subn(m, *args, **kwargs)
+    return made, label.written
+
+
+def _sub_and_count(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
+    made, count, label = _subn(m, *args, **kwargs)
+    return result(m, (made, count), label)
+
+
+def _on_match(name: str) -> None:
+    def apply(match: Match, *args: Any, **kwargs: Any) -> Any:
+        return getattr(match.found, name)(*args, **kwargs)
+
+    def guard(m: Machine, match: Match, *args: Any, **kwargs: Any) -> None:
+        regs = match.found.regs
+        m.allocate(max(end - start for start, end in regs) * max(len(args), len(regs)))
+
+    method(name, Match)(pure(apply, guard))
+
+
+_CALLS: dict[str, Call] = {name: _searching(name) for name in ("search", "match", "fullmatch")} | {
+    "findall": _findall,
+    "finditer": _finditer,
+    "split": _split,
+    "sub": _sub,
+    "subn": _sub_and_count,
+}
+for _name, _call in _CALLS.items():
+    method(_name, Pattern)(_call)
+for _name in ("group", "groups", "groupdict", "start", "end", "span"):
+    _on_match(_name)
+ATTRIBUTES[Pattern] = frozenset({"pattern"})
+module(
+    "re",
+    {name: Builtin(name, call) for name, call in _CALLS.items()}
+    | {name: int(getattr(re, name)) for name in _FLAGS}
+    | pure_functions(re, "escape")
+    | {
+        "compile": Builtin("compile", pure(lambda pattern, flags=0: _pattern(pattern, flags))),
+        "error": exception(re.error),
+        "Pattern": Pattern,
+        "Match": Match,
+    },
+)

@@ -1,0 +1,249 @@
+"""The classes that a plan defines, which hold data and no code."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import enum
+import types
+import typing
+from typing import Any
+
+import pydantic
+import typing_extensions
+from pydantic import BaseModel, ValidationError
+
+from kraal.runtime.labels import TRUSTED, Label, join, join_all
+from kraal.runtime.plan.annotations import as_type
+from kraal.runtime.plan.boxing import boxed, new_tuple, plain
+from kraal.runtime.plan.calls import MAKER
+from kraal.runtime.plan.library.general import make_exception
+from kraal.runtime.plan.library.mappings import asdict, filled
+from kraal.runtime.plan.library.pure import only, pure
+from kraal.runtime.plan.machine import Machine
+from kraal.runtime.plan.measure import deep, measure
+from kraal.runtime.plan.registry import CLASS_METHODS, MODULES, NAMES, Call, module
+from kraal.runtime.plan.values import UNBOUND, Box, Builtin, Dict, List, Pair, Record, Tuple
+
+Member = tuple[str, Pair, Pair]
+"""A line of a class: its name, its annotation and its value, either of which may be unbound."""
+
+_STEPS_PER_CLASS = 2000
+_ENUMS = (enum.Enum, enum.StrEnum, enum.IntEnum)
+_AUTO = object()
+
+
+def define_class(
+    m: Machine, name: str, doc: str | None, data: bool, bases: list[Pair], members: list[Member]
+) -> Pair:
+    """`data` says that the class was decorated with `dataclass`."""
+    m.spend(_STEPS_PER_CLASS + 100 * len(members))
+    pairs = [*bases, *(pair for _, *both in members for pair in both)]
+    label = join_all(deep(m, *pair) for pair in pairs)
+    parents = tuple(base for base, _ in bases)
+    annotations = {key: as_type(hint) for key, (hint, _), _ in members if hint is not UNBOUND}
+    values = {key: plain(value) for key, _, (value, _) in members if value is not UNBOUND}
+    values = {key: enum.auto() if value is _AUTO else value for key, value in values.items()}
+    maker = _maker(parents, data)
+    namespace = {"__module__": "plan", "__doc__": doc, "__annotations__": annotations} | values
+
+    def fill(target: dict[str, Any]) -> None:
+        for key, value in namespace.items():
+            target[key] = value
+
+    cls = types.new_class(name, parents, exec_body=fill)
+    return _made_by(dataclasses.dataclass(cls) if data else cls, maker), label
+
+
+def _made_by(cls: type, maker: Call) -> type:
+    setattr(cls, MAKER, maker)
+    return cls
+
+
+def _maker(parents: tuple[Any, ...], data: bool) -> Call:
+    """A class of a tool's is never a base, since making an instance would run its code."""
+    makers = {vars(base).get(MAKER) if isinstance(base, type) else None for base in parents}
+    if data and makers <= {_make_dataclass}:
+        return _make_dataclass
+    if not data and len(parents) == 1:
+        if parents[0] is BaseModel or makers == {_make_model}:
+            return _make_model
+        if parents[0] is typing_extensions.TypedDict or makers == {_make_dict}:
+            return _make_dict
+        if parents[0] is typing.NamedTuple:
+            return _make_tuple
+        if makers == {make_exception} or parents[0] in _EXCEPTIONS:
+            return make_exception
+    if not data and parents and parents[-1] in _ENUMS and set(parents[:-1]) <= {str, int}:
+        return _make_member
+    raise TypeError(
+        "a class must be a BaseModel, dataclass, TypedDict, NamedTuple, Enum or Exception"
+    )
+
+
+_EXCEPTIONS = [
+    each for each in NAMES.values() if type(each) is type and issubclass(each, Exception)
+]
+
+
+def _copied(m: Machine, pair: Pair, made: dict[int, tuple[Any, Box]] | None = None) -> Pair:
+    label, size = measure(m, *pair)
+    m.allocate(size)
+    return plain(pair[0], made), label
+
+
+def _make_model(m: Machine, cls: Pair, /, **fields: Pair) -> Pair:
+    made: dict[int, tuple[Any, Box]] = {}
+    given = {name: _copied(m, pair, made) for name, pair in fields.items()}
+    m.spend(10)
+    m.risked(None, join_all(label for _, label in given.values()))
+    record = _record(cls[0](**{name: value for name, (value, _) in given.items()}), cls[1])
+    aliased = any(field.alias for field in cls[0].model_fields.values())
+    for name, value in list(record.data.items()):
+        sources = given.values() if aliased else [given.get(name, cls)]
+        label = join_all([cls[1], *(each for _, each in sources)])
+        m.expose(fields.get(name, cls)[0], label.choice)
+        record.set(name, _restored(m, value, label, made), label)
+    return record, cls[1].choice
+
+
+def _restored(m: Machine, value: Any, label: Label, made: dict[int, tuple[Any, Box]]) -> Any:
+    """Pydantic copies most containers but keeps models, and what it keeps is still an alias."""
+    if id(value) in made:
+        return made[id(value)][1]
+    box = boxed(value, label)
+    if made and isinstance(box, List):
+        box[:] = [_restored(m, each, label, made) for each in value]
+    elif made and isinstance(box, Dict):
+        box.update({key: _restored(m, each, label, made) for key, each in value.items()})
+    return box
+
+
+def _record(instance: Any, label: Label) -> Record:
+    record: Record = boxed(instance, label)
+    record.own_data()
+    return record
+
+
+def _make_dataclass(m: Machine, cls: Pair, /, *args: Pair, **kwargs: Pair) -> Pair:
+    instance = cls[0](*args, **kwargs)
+    record = _record(instance, cls[1])
+    given = {id(pair) for pair in (*args, *kwargs.values())}
+    for name, value in list(record.data.items()):
+        if id(value) in given:
+            record.set(name, *value)
+    return record, cls[1].choice
+
+
+def _make_dict(m: Machine, cls: Pair, /, *source: Pair, **named: Pair) -> Pair:
+    return filled(m, Dict(), *source, **named)
+
+
+def _make_tuple(m: Machine, cls: Pair, /, *args: Pair, **kwargs: Pair) -> Pair:
+    given = {id(pair) for pair in (*args, *kwargs.values())}
+    pairs = [
+        each if id(each) in given else (boxed(each, cls[1]), cls[1])
+        for each in cls[0](*args, **kwargs)
+    ]
+    box: Tuple = new_tuple([value for value, _ in pairs], tuple(label for _, label in pairs))
+    box.kind = cls[0]
+    return box, cls[1]
+
+
+def _make_member(m: Machine, cls: Pair, value: Pair, /) -> Pair:
+    copy, label = _copied(m, value)
+    return cls[0](copy), join(cls[1], label)
+
+
+def _namedtuple(m: Machine, /, typename: Pair, field_names: Pair) -> Pair:
+    m.spend(_STEPS_PER_CLASS)
+    names, label = _copied(m, field_names)
+    m.spend(10 * len(names))
+    cls = collections.namedtuple(typename[0], names, module="plan")  # type: ignore[misc]
+    return _made_by(cls, _make_tuple), join(label, typename[1])
+
+
+def _validator(name: str) -> Call:
+    def validate(m: Machine, cls: Pair, data: Pair, /) -> Pair:
+        copy, label = _copied(m, data)
+        label = join(label, cls[1])
+        label = label.written if name.endswith("json") else label
+        return boxed(getattr(cls[0], name)(copy), label), label
+
+    return validate
+
+
+CLASS_METHODS |= {name: _validator(name) for name in ("model_validate", "model_validate_json")}
+
+_FIELD_OPTIONS = only(
+    "alias default default_factory description examples ge gt le lt max_length min_length "
+    "multiple_of pattern strict title"
+)
+
+
+def _field(make: Any) -> Builtin:
+    def guard(m: Machine, /, *args: Any, **options: Any) -> None:
+        _FIELD_OPTIONS(m, **options)
+        if options.get("default_factory", list) not in (list, dict, set, tuple, str, int, float):
+            raise TypeError("default_factory must be list, dict or set in a plan")
+        if not isinstance(options.get("pattern", ""), str):
+            raise TypeError("pattern must be a string")
+
+    def apply(*args: Any, **options: Any) -> Any:
+        return make(*map(plain, args), **{key: plain(value) for key, value in options.items()})
+
+    return Builtin(make.__name__, pure(apply, guard))
+
+
+def _decorator_only(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
+    raise TypeError("write @dataclass above the class")
+
+
+_TYPING = {
+    "Annotated": typing.Annotated,
+    "Any": Any,
+    "Callable": Any,
+    "Dict": dict,
+    "FrozenSet": frozenset,
+    "Iterable": list,
+    "Iterator": list,
+    "List": list,
+    "Literal": typing.Literal,
+    "Mapping": dict,
+    "NamedTuple": typing.NamedTuple,
+    "Optional": typing.Optional,
+    "Sequence": list,
+    "Set": set,
+    "Tuple": tuple,
+    "TypedDict": typing_extensions.TypedDict,
+    "Union": typing.Union,
+}
+module("typing", _TYPING)
+module(
+    "pydantic",
+    {
+        "BaseModel": BaseModel,
+        "EmailStr": pydantic.EmailStr,
+        "Field": _field(pydantic.Field),
+        "ValidationError": ValidationError,
+    },
+)
+module(
+    "enum",
+    {cls.__name__: cls for cls in _ENUMS} | {"auto": Builtin("auto", lambda m: (_AUTO, TRUSTED))},
+)
+module(
+    "dataclasses",
+    {
+        "asdict": Builtin("asdict", asdict),
+        "dataclass": Builtin("dataclass", _decorator_only),
+        "field": _field(dataclasses.field),
+    },
+)
+module(
+    "collections",
+    {name: NAMES[name] for name in ("Counter", "OrderedDict", "defaultdict", "deque")}
+    | {"namedtuple": Builtin("namedtuple", _namedtuple)},
+)
+for _name in ("typing", "pydantic", "enum", "dataclasses", "collections"):
+    NAMES |= MODULES[_name].members

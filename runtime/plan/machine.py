@@ -1,0 +1,214 @@
+"""The state of a session's plans, and how a labelled condition reaches the heap.
+
+A label must say the same whichever way a hidden condition went. So before code runs or is skipped
+under one, `enter` labels all that the code could change, from its `Effects` alone.
+
+Aliases need one more idea. After `x = a if secret else b`, a write through `x` says something about
+both lists, though it finds only one. So every box that a labelled choice could have picked is
+*exposed* to that label, and a write through a labelled reference *flushes*: each exposed box takes
+its exposure into its shape. Until such a write, being exposed costs a box nothing.
+
+A function or iterator that is exposed may be run at any time without our seeing it in this run of
+the plan. Its effects are applied at once, and its variables are *watched* from then on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+from weakref import ref
+
+from kraal.runtime.labels import TRUSTED, Label, join
+from kraal.runtime.plan import rules
+from kraal.runtime.plan.boxing import ATOMS, opened
+from kraal.runtime.plan.budget import Budget
+from kraal.runtime.plan.host import Host, Limits
+from kraal.runtime.plan.rules import ASSIGN, CHANGE, FILL, ITEMS, LATER, REMOTE, SHARE, Effects
+from kraal.runtime.plan.values import Box, Cell, Code, Dict, Function, List, Record, Set
+
+_MUTABLE = (List, Dict, Set, Record)
+_KEEPS = SHARE | ASSIGN | REMOTE
+_WRITES = CHANGE | ASSIGN | REMOTE
+
+
+class Machine(Budget):
+    host: Host
+
+    def __init__(self, limits: Limits) -> None:
+        self.variables: dict[str, Cell] = {}
+        self.version = 0
+        """Rises when a box changes that another's measure depends on."""
+        self._unflushed: list[ref[Box]] = []
+        self._prune_at = 1000
+        self._always_flush = False
+        self._always_printed = TRUSTED
+        self._watched = TRUSTED
+        super().__init__(limits)
+
+    def start(self) -> None:
+        super().start()
+        self.line = 0
+        self.pc = TRUSTED
+        """The conditions that the running code is under."""
+        self.outer = TRUSTED
+        """In a generator, those of whoever asked for the next item."""
+        self.trying = False
+        self.risk = TRUSTED
+        """What could have thrown since the enclosing `try` began."""
+        self.progress = self._watched
+        self.output: list[str] = []
+        self.printed = self._always_printed
+        self.running: list[object] = []
+        self.dropped: list[Box] = []
+        """The boxes taken out of their place during this statement of the plan."""
+        if len(self._unflushed) > self._prune_at:
+            self._unflushed = [box for box in self._unflushed if box() is not None]
+            self._prune_at = 2 * len(self._unflushed) + 1000
+
+    def roots(self) -> list[Any]:
+        return [self.variables, self.output, self.dropped]
+
+    def control(self) -> Label:
+        return join(join(self.pc, self.outer), self.risk)
+
+    def risked(self, value: Any, label: Label) -> None:
+        """An operation did not throw. The label of its result covers why not."""
+        if self.trying:
+            self.risk = join(self.risk, label.choice)
+            if isinstance(value, Box):
+                self.risk = join(self.risk, value.shape.choice)
+
+    def enter(
+        self, effects: Effects, cells: Sequence[Cell], label: Label, later: bool = False
+    ) -> None:
+        """Label all that some code could change, because `label` decides whether it runs."""
+        if not effects.flags and not later:
+            # Most conditions in a loop concern only a record that has this label already.
+            for index, role in effects.uses:
+                value = cells[index].value
+                if role & (CHANGE | FILL | REMOTE | LATER) or (
+                    isinstance(value, Box) and (value.exposed is not label or value.active)
+                ):
+                    break
+            else:
+                return
+        self.apply(Code(effects, cells, later), label)  # type: ignore[arg-type]
+
+    def apply(self, first: Code, label: Label, values: Sequence[Any] | None = None) -> None:
+        """As `enter`. `values`, one for each use, stand in for what the variables hold now."""
+        writes: dict[Cell, int] = {}
+        flags = 0
+        found = [first]
+        for code in found:
+            self.fuel -= 1
+            flags |= rules.later(code.effects.flags) if first.escapes else code.effects.flags
+            for place, (index, role) in enumerate(code.effects.uses):
+                cell = code.cells[index]
+                value = cell.value if values is None or code is not first else values[place]
+                if first.escapes or role & LATER:
+                    self._watch(cell, role, label)
+                if role & _WRITES:
+                    writes[cell] = writes.get(cell, 0) | role
+                    if role & REMOTE:
+                        cell.label = join(cell.label, label)
+                if not isinstance(value, Box):
+                    continue
+                if role & _KEEPS:
+                    self.expose(value, label)
+                elif type(value) is Function and not (first.escapes or role & (ITEMS | LATER)):
+                    if value.code is not None and value.code not in found:
+                        found.append(value.code)
+                elif role & ITEMS or value.active:
+                    self.expose_items(value, label)
+                if role & (CHANGE | FILL) and isinstance(value, _MUTABLE):
+                    self.change(value, label)
+        for cell, role in writes.items():
+            if role & CHANGE and (role & (ASSIGN | REMOTE) or cell.label is not TRUSTED):
+                flags |= rules.INDIRECT
+        if flags & rules.PRINTS:
+            self.printed = join(self.printed, label)
+        if rules.lasting(flags) & rules.PRINTS:
+            self._always_printed = join(self._always_printed, label)
+        if rules.lasting(flags) & rules.INDIRECT:
+            self._always_flush = True
+        if flags & rules.INDIRECT or self._always_flush:
+            self.flush()
+
+    def _watch(self, cell: Cell, role: int, label: Label) -> None:
+        roles, condition = cell.watch or (0, TRUSTED)
+        cell.watch = roles | (role & ~ASSIGN), join(condition, label)
+        self._watched = join(self._watched, label)
+        if role & CHANGE:
+            self._always_flush = True
+
+    def rewatch(self, cell: Cell) -> None:
+        """A watched variable has a new value."""
+        assert cell.watch
+        roles, label = cell.watch
+        self.enter(Effects(((0, roles),)), [cell], label, later=True)
+
+    def reach(self, values: Iterable[tuple[Any, int]], label: Label) -> None:
+        """As `enter`, for library code that uses each value in the role beside it."""
+        boxes = [(Cell(value), role) for value, role in values if role and isinstance(value, Box)]
+        if boxes and label is not TRUSTED:
+            uses = tuple((index, role) for index, (_, role) in enumerate(boxes))
+            self.enter(Effects(uses), [cell for cell, _ in boxes], label)
+
+    def expose(self, value: Any, label: Label) -> None:
+        if isinstance(value, Box) and value.exposed is not label and label is not TRUSTED:
+            self._expose([(value, True)], label)
+
+    def expose_items(self, box: Box, label: Label) -> None:
+        if box.inner is not label and join(box.inner, label) is not box.inner:
+            self._expose([(box, False)], label)
+
+    def _expose(self, stack: list[tuple[Box, bool]], label: Label) -> None:
+        while stack:
+            box, itself = stack.pop()
+            if itself and (exposed := join(box.exposed, label)) is not box.exposed:
+                box.exposed = exposed
+                if isinstance(box, _MUTABLE):
+                    self._unflushed.append(ref(box))
+            if (inner := join(box.inner, label)) is box.inner:
+                continue
+            box.inner = inner
+            self.fuel -= 1
+            opened(box)
+            children = box.children()
+            if not ATOMS.issuperset(map(type, children)):
+                whole = not box.borrows
+                stack += [(child, whole) for child in children if isinstance(child, Box)]
+            if box.active and type(box) is not Function:
+                self._reshape(box, label)
+            if box.code:
+                self.apply(box.code, label)
+        if self._always_flush:
+            self.flush()
+
+    def flush(self) -> None:
+        while self._unflushed:
+            if (box := self._unflushed.pop()()) is not None:
+                self._reshape(box, box.exposed)
+
+    def _reshape(self, box: Box, label: Label) -> None:
+        box.shape = join(box.shape, label)
+        box.measured = None
+        if box.nested:
+            self.version += 1
+        if isinstance(box, List) and box.own:
+            box.own, box.origin = False, None
+
+    def change(self, box: Box, label: Label) -> None:
+        """Call before any write to a box. `label` covers where it goes and whether it happens."""
+        self._reshape(box, label)
+        if box.shape is not TRUSTED:
+            self.expose_items(box, box.shape.choice)
+
+    def keep(self, box: Box, value: Any) -> None:
+        """`value` is going into `box`."""
+        if box.inner is not TRUSTED:
+            self.expose(value, box.inner)
+
+    def drop(self, value: Any) -> None:
+        if isinstance(value, Box):
+            self.dropped.append(value)
