@@ -25,7 +25,7 @@ from kraal.runtime.plan.host import Limits
 from kraal.runtime.protocols import Policy
 from kraal.runtime.session import Session, Setup
 from kraal.runtime.store import Store, policy_digest
-from kraal.runtime.tools import Tool
+from kraal.runtime.tools import Tool, plan_name
 
 if TYPE_CHECKING:
     from kraal.policies.policy import RegoPolicy
@@ -192,13 +192,13 @@ class Kraal:
             tools += file_tools(workspace, output)
         named: dict[str, Tool] = {}
         for tool in tools:
-            if tool.name in named or tool.name in _RESERVED:
+            if plan_name(tool.name) in named or tool.name in _RESERVED:
                 raise UsageError(
                     f"The name {tool.name} is taken, by another tool or by one of Kraal's own. "
                     "Rename the tool."
                 )
-            named[tool.name] = tool
-        return named
+            named[plan_name(tool.name)] = tool
+        return {tool.name: tool for tool in tools}
 
     def _get_sandbox(self) -> Sandbox:
         if self._sandbox is None and not self._started:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from kraal.runtime import arguments
@@ -29,7 +30,7 @@ from kraal.runtime.plan.host import Limits, Run, Site, Stop
 from kraal.runtime.records import dump_label, load_label
 from kraal.runtime.results import Result
 from kraal.runtime.stops import Diverged, Pause, Waiting
-from kraal.runtime.tools import Tool
+from kraal.runtime.tools import Tool, plan_name
 
 
 class PlanRun(NamedTuple):
@@ -60,10 +61,14 @@ class Runs:
         extractor: Extractor | None,
         limits: Limits,
     ) -> None:
-        self.ledger, self.gate, self.tools, self.extractor = ledger, gate, tools, extractor
-        self._limits = limits
+        self.ledger, self.gate, self.extractor = ledger, gate, extractor
+        self._tools, self._limits = tools, limits
         self._scope: Scope | None = None
         self._position = 0
+
+    @cached_property
+    def tools(self) -> Mapping[str, Tool]:
+        return {plan_name(name): tool for name, tool in self._tools.items()}
 
     def run(self, source: str, key: str | None, author: Label) -> Outcome:
         outer = running.get()

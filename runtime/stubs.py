@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from kraal.runtime.plan import type_text
-from kraal.runtime.tools import Tool
+from kraal.runtime.tools import Tool, plan_name
 
 _SIMPLE = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _MAX_DEPTH = 6
@@ -41,7 +41,7 @@ def _function(tool: Tool, records: dict[str, str]) -> str:
         returns = type_text(tool.returns)
         _define(tool.returns, records)
     note = " ".join(filter(None, notes))
-    return f"def {tool.name}({', '.join(parameters)}) -> {returns}" + (
+    return f"def {plan_name(tool.name)}({', '.join(parameters)}) -> {returns}" + (
         f"  # {note}" if note else ""
     )
 

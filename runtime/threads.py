@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, overload
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -57,6 +57,10 @@ def check_cancelled() -> None:
         raise asyncio.CancelledError
 
 
+@overload
+def wait(value: Awaitable[T]) -> T: ...
+@overload
+def wait(value: T | Awaitable[T]) -> T: ...
 def wait(value: T | Awaitable[T]) -> T:
     """The result of a function that may have been async."""
     if not hasattr(type(value), "__await__"):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import keyword
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -78,3 +80,9 @@ class Tool:
             run=function,
             returns=hints.get("return", Any),
         )
+
+
+def plan_name(name: str) -> str:
+    """What a plan calls a tool whose own name, such as `get-issue`, Python does not allow."""
+    name = re.sub(r"\W|^(?=\d)", "_", name)
+    return f"{name}_" if keyword.iskeyword(name) else name
