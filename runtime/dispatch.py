@@ -11,7 +11,7 @@ from kraal.runtime.actions import Reason
 from kraal.runtime.attempt import Attempt, running
 from kraal.runtime.audit import label_body
 from kraal.runtime.codec import pack, unpack
-from kraal.runtime.errors import ConflictError, NoSandboxError
+from kraal.runtime.errors import ConflictError, NoSandboxError, SandboxError
 from kraal.runtime.flows import Flows
 from kraal.runtime.labels import TRUSTED, Label
 from kraal.runtime.ledger import Call, Ledger, State
@@ -39,8 +39,9 @@ class Dispatch:
         except NoSandboxError:
             raise
         except Exception as error:
-            self.note_events(attempt, getattr(error, "events", ()))
-            if attempt.call.effect and _may_have_arrived(error):
+            self.note_events(attempt, events := getattr(error, "events", ()))
+            cut_off = _may_have_arrived(error) or (isinstance(error, SandboxError) and events)
+            if attempt.call.effect and cut_off:
                 self.end(attempt, "unknown")
                 raise Unknown(attempt.tool.name) from error
             if (
