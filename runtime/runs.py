@@ -19,7 +19,7 @@ from kraal.runtime import arguments
 from kraal.runtime.attempt import NO_PLAN, Attempt, running, watcher
 from kraal.runtime.audit import label_body
 from kraal.runtime.codec import to_json
-from kraal.runtime.errors import UsageError
+from kraal.runtime.errors import StoreError, UsageError
 from kraal.runtime.extraction import Extractor, extract
 from kraal.runtime.gate import Gate
 from kraal.runtime.labels import TRUSTED, Label, Labelled, join_all
@@ -126,6 +126,8 @@ class Runs:
                 self._set_status(run, "waiting")
                 return outcome
             kept = not isinstance(stop, Diverged)
+        except StoreError:  # The run stays open, to be resumed once the store is back.
+            raise
         except BaseException:
             said = "The plan was interrupted."
             self._end(run, Outcome("failed", for_model=said, message=said), TRUSTED, kept=False)

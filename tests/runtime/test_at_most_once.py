@@ -145,7 +145,7 @@ def test_a_plan_that_hit_a_limit_leaves_no_variables(world):
 def test_a_resume_that_diverges_fails(world):
     kraal = world.kraal()
     kraal.answer(kraal.session("s").run_plan("read_note()\nlaunch('x')").request.id, True)
-    kraal.store.db.run("UPDATE runs SET source = ?", '"read_news()\\nlaunch(\'x\')"')
+    kraal.store.db.run("UPDATE runs SET source = ?", "\"read_news()\\nlaunch('x')\"")
     assert "diverged" in world.kraal().session("s").resume().message
     assert not world.sent
 
@@ -166,7 +166,10 @@ world = World(pathlib.Path({str(stored.folder)!r}), {str(stored.state)!r})
 world.sent = type("Crash", (), {{"append": lambda *a: os._exit(9)}})()
 world.kraal().session("s").run_plan({SEND!r})
 """
-    assert subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2]).returncode == 9
+    assert (
+        subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2]).returncode
+        == 9
+    )
     kraal = stored.kraal()
     assert "unknown" in kraal.session("s").resume().message
     assert not stored.sent and kraal.store.audit.verify().problem is None

@@ -27,7 +27,9 @@ def test_a_broken_approver_denies(world, answer):
 
 
 def test_a_broken_resolver_denies(world):
-    kraal = Kraal(world.tools(), world.policy, state=world.state, resolvers={"members": lambda: None})
+    kraal = Kraal(
+        world.tools(), world.policy, state=world.state, resolvers={"members": lambda: None}
+    )
     with kraal:
         assert kraal.session().run_plan("post('1', 'x')").status == "denied"
 
@@ -39,7 +41,7 @@ def test_a_store_that_cannot_record_the_intent_stops_the_call(world):
         "CREATE TRIGGER full BEFORE INSERT ON calls BEGIN SELECT RAISE(ABORT, 'disk full'); END"
     )
     with pytest.raises(StoreError, match="disk full"):
-        session.run_plan(SEND)
+        session.run_plan(f"try:\n    {SEND}\nexcept Exception:\n    pass")
     assert not world.sent
     kraal.store.db.run("DROP TRIGGER full")
     assert session.resume().status == "done" and len(world.sent) == 1
@@ -52,7 +54,9 @@ def test_a_plan_cannot_catch_a_denial(world):
 
 
 def test_the_policy_sees_validated_arguments(world):
-    world.rego('deny contains "no" if {\n input.tool == "send_email"\n input.args.urgent == true\n}')
+    world.rego(
+        'deny contains "no" if {\n input.tool == "send_email"\n input.args.urgent == true\n}'
+    )
     assert world.run("send_email(['a@corp.example'], 'x', urgent='yes')").status == "denied"
 
 
@@ -127,5 +131,8 @@ def test_a_guard_cannot_loosen_and_can_tighten(world):
 def test_nobody_is_asked_about_a_call_that_would_be_denied(world):
     over = Guard(lambda a: Verdict("allow", charges=(Charge("calls", 2, limit=1),)))
     assert world.run("launch('x')", True, guards=[over]).status == "denied"
-    assert world.run("write_file('policy/x', read_note()[:1])", True, workspace=world.folder).status == "denied"
+    assert (
+        world.run("write_file('policy/x', read_note()[:1])", True, workspace=world.folder).status
+        == "denied"
+    )
     assert not world.asked

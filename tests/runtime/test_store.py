@@ -17,7 +17,12 @@ def store(stored):
 def test_the_log_tells_the_story_without_a_value(store):
     records = list(store.audit.read())
     kinds = [record.kind for record in records]
-    assert kinds[:2] == ["session", "plan"] and kinds[-5:-1] == ["verdict", "answer", "verdict", "result"]
+    assert kinds[:2] == ["session", "plan"] and kinds[-5:-1] == [
+        "verdict",
+        "answer",
+        "verdict",
+        "result",
+    ]
     assert records[-5].body["reasons"][0]["sources"]
     text = "".join(record.text for record in records)
     assert not any(value in text for value in ("mallory", "hunter2", "corp.example"))
@@ -31,7 +36,10 @@ def test_the_log_tells_the_story_without_a_value(store):
         ["UPDATE audit SET session = 'other' WHERE seq = 3"],
         ["UPDATE audit SET time = time + 1 WHERE seq = 3"],
         ["DELETE FROM audit WHERE seq = 3"],
-        [f"UPDATE audit SET seq = {new} WHERE seq = {old}" for old, new in [(3, 99), (4, 3), (99, 4)]],
+        [
+            f"UPDATE audit SET seq = {new} WHERE seq = {old}"
+            for old, new in [(3, 99), (4, 3), (99, 4)]
+        ],
     ],
 )
 def test_verify_finds_tampering(store, statements):

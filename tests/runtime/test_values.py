@@ -105,7 +105,9 @@ def test_typed(value):
     assert is_typed(value, [MESSAGE])
 
 
-@pytest.mark.parametrize("value", [1, 200.5, 50, 7, 30, "corp.com", "bob@corp", "", " ", True, [], {}])
+@pytest.mark.parametrize(
+    "value", [1, 200.5, 50, 7, 30, "corp.com", "bob@corp", "", " ", True, [], {}]
+)
 def test_not_typed(value):
     assert not is_typed(value, [MESSAGE])
 
