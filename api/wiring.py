@@ -92,9 +92,13 @@ class Kraal:
     def oversight(self) -> Oversight:
         return self._setup(self._digest).oversight
 
-    def with_tools(self, tools: Iterable[Any]) -> Kraal:
-        """The same store, policy and sandbox with more tools, for a host that learns them late."""
+    def with_tools(self, tools: Iterable[Any], extractor: Extractor | None = None) -> Kraal:
+        """The same store, policy and sandbox with more tools, for a host that learns them late.
+
+        `extractor` is used if this Kraal has none.
+        """
         other = copy.copy(self)
+        other._extractor = self._extractor or extractor
         other._use([*self._supplied, *map(as_tool, tools)])
         return other
 

@@ -51,6 +51,10 @@ def together(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     return [*map(function, items[:1]), *(future.result() for future in others)]
 
 
+def caller_is_async() -> bool:
+    return _caller.get() is not None
+
+
 def check_cancelled() -> None:
     caller = _caller.get()
     if caller and caller.cancelled:
