@@ -1,0 +1,5 @@
+"""Kraal for LangChain agents and LangGraph graphs."""
+
+from kraal.adapters.langchain.middleware import KraalMiddleware
+
+__all__ = ["KraalMiddleware"]

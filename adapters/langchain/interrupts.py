@@ -1,0 +1,160 @@
+"""Requests for approval as LangGraph interrupts, in the shape of `HumanInTheLoopMiddleware`.
+
+`langgraph.types.interrupt` matches answers to questions by position, so an answer can reach a call
+that nobody was shown. Here the ledger records which requests a task showed, and an answer is
+given to those alone.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from langchain.agents.middleware.human_in_the_loop import ActionRequest, HITLRequest, ReviewConfig
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_CALL, CONFIG_KEY_SCRATCHPAD
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Command, Interrupt
+
+from kraal.runtime.approvals import Answer, Approvals, Request
+from kraal.runtime.errors import UsageError
+from kraal.runtime.ledger import Ledger
+from kraal.runtime.showing import as_json
+from kraal.runtime.stops import explain
+from kraal.runtime.text import inert, one_line
+
+_FORMS = (
+    "{'type': 'approve'}, {'type': 'reject', 'message': ...} or "
+    "{'type': 'edit', 'edited_action': {'name': ..., 'args': {...}}}"
+)
+
+
+class Task:
+    """One run of a tools node, which may stop and be run again."""
+
+    def __init__(self, config: RunnableConfig, ledger: Ledger, approvals: Approvals) -> None:
+        self._options = config.get("configurable", {})
+        self._ledger, self._approvals = ledger, approvals
+        self._key = f"task:{self._options.get('checkpoint_ns')}"
+        self._scratchpad = self._options.get(CONFIG_KEY_SCRATCHPAD)
+        self._answers = len(self._scratchpad.resume) if self._scratchpad else 0
+        self._resume = _resume_value(self._options)
+        resumed = self._resume is not None or self._answers
+        self._stopped: dict[str, Any] = (resumed and ledger.note(self._key)) or {}
+
+    def take_answers(self) -> None:
+        """Give the caller's decisions to the requests that this task showed."""
+        if not (ids := self._stopped.get("requests")) or (value := self._resume) is None:
+            return
+        if isinstance(value, dict) and all(map(_is_interrupt_id, value)):
+            if (value := value.get(self._id(ids))) is None:
+                return
+        elif self._scratchpad:
+            self._scratchpad.get_null_resume(True)  # Or a tool's own interrupt would get it too.
+        requests = [self._approvals.get(id).request for id in ids]
+        for request, answer in zip(requests, _read(value, requests), strict=True):
+            if self._approvals.get(request.id).state == "waiting":
+                with suppress(UsageError):  # Someone else was first, and their answer stands.
+                    self._approvals.answer(request.id, answer)
+
+    def ask(self, requests: Sequence[Request]) -> GraphInterrupt:
+        ids = [request.id for request in requests]
+        self._ledger.set_note(self._key, {"requests": ids})
+        value = HITLRequest(
+            action_requests=[
+                ActionRequest(name=r.tool, args=json.loads(as_json(r.args)), description=_why(r))
+                for r in requests
+            ],
+            review_configs=[
+                ReviewConfig(action_name=r.tool, allowed_decisions=_allowed(r)) for r in requests
+            ],
+        )
+        return GraphInterrupt([Interrupt(value=value, id=self._id(ids))])
+
+    def config_for(self, config: RunnableConfig, call: int) -> RunnableConfig:
+        """For one of several calls in this task. Those that are done do not run again, so
+        LangGraph's count of interrupts and of subgraphs would give theirs to the next."""
+        if self._scratchpad is None:
+            return config
+        own = replace(
+            self._scratchpad,
+            interrupt_counter=count(self._first_answer(call)).__next__,
+            subgraph_counter=count(call * 1000).__next__,
+        )
+        if self._stopped.get("call") != call:
+            own = replace(own, resume=list(own.resume[: self._answers]), get_null_resume=_nothing)
+        return {**config, "configurable": config["configurable"] | {CONFIG_KEY_SCRATCHPAD: own}}
+
+    def paused(self, call: int) -> None:
+        """The tool of this call has raised an interrupt of its own, which the caller will see."""
+        self._ledger.set_note(self._key, {"call": call, "answer": self._first_answer(call)})
+
+    def _first_answer(self, call: int) -> int:
+        return self._stopped["answer"] if self._stopped.get("call") == call else self._answers
+
+    def _id(self, requests: Sequence[str]) -> str:
+        return hashlib.blake2b(f"{self._key}{requests}".encode(), digest_size=16).hexdigest()
+
+
+def _resume_value(options: dict[str, Any]) -> Any:
+    """What the caller passed as `Command(resume=...)` to this very run.
+
+    The scratchpad will not do: a checkpoint keeps an earlier answer, and offers it again when the
+    graph is resumed with none.
+    """
+    while call := options.get(CONFIG_KEY_CALL):
+        loop = call.keywords["schedule_task"].__self__
+        if isinstance(loop.input, Command) and loop.input.resume is not None:
+            return loop.input.resume
+        options = loop.config["configurable"] if loop.is_nested else {}
+    return None
+
+
+def _nothing(consume: bool) -> None:
+    return None
+
+
+def _is_interrupt_id(key: Any) -> bool:
+    return isinstance(key, str) and len(key) == 32
+
+
+def _allowed(request: Request) -> list[Any]:
+    action = request.action
+    fixed = request.tool == "reveal" or (action.change and action.spec.network)
+    return ["approve", "reject"] if fixed else ["approve", "edit", "reject"]
+
+
+def _why(request: Request) -> str:
+    lines = [
+        f"{request.tool} needs approval (request {request.id}).",
+        *map(explain, request.reasons),
+    ]
+    return "\n".join([*map(one_line, lines), inert(request.diff)]).rstrip()
+
+
+def _read(value: Any, requests: Sequence[Request]) -> list[Answer]:
+    decisions = value.get("decisions", [value]) if isinstance(value, dict) else None
+    if not isinstance(decisions, list) or len(decisions) != len(requests):
+        raise UsageError(
+            f"Resume with {{'decisions': [...]}}, holding {len(requests)} of {_FORMS}. "
+            "Nothing was approved."
+        )
+    return list(map(_answer, decisions, requests))
+
+
+def _answer(decision: Any, request: Request) -> Answer:
+    match decision:
+        case {"type": "approve"}:
+            return Answer(True, remember=decision.get("remember") is True)
+        case {"type": "reject"}:
+            return Answer(False, note=str(decision.get("message") or ""))
+        case {"type": "edit", "edited_action": {"args": dict(args)} as action}:
+            if action.get("name", request.tool) == request.tool and "edit" in _allowed(request):
+                return Answer(True, args)
+            raise UsageError(f"That edit of {request.tool} is not possible. Approve or reject it.")
+    raise UsageError(f"A decision is {_FORMS}. Nothing was approved.")

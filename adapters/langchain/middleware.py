@@ -1,0 +1,214 @@
+"""Kraal as middleware for `create_agent`."""
+
+from __future__ import annotations
+
+import inspect
+import secrets
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, NotRequired, Self
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import (
+    ExtendedModelResponse,
+    OmitFromInput,
+    PrivateStateAttr,
+)
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.channels import UntrackedValue
+from langgraph.config import get_config
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from kraal.adapters.langchain import offers
+from kraal.adapters.langchain.calls import Calls, Handler
+from kraal.adapters.langchain.history import is_human, is_summary, last_reply
+from kraal.adapters.langchain.models import ModelSampler, as_response
+from kraal.adapters.langchain.strays import check_hosted, label_of
+from kraal.adapters.langchain.threads import Conversation, Threads
+from kraal.runtime.attempt import running
+from kraal.runtime.session import Session
+from kraal.runtime.threads import in_thread, wait
+from kraal.wiring import Kraal
+
+Response = ModelResponse[Any] | ExtendedModelResponse[Any]
+
+
+class KraalState(AgentState[Any]):
+    kraal_answer: NotRequired[Annotated[str, OmitFromInput, UntrackedValue]]
+    """The answer for display, with its handles expanded. No checkpoint and no model gets it."""
+    kraal_session: NotRequired[Annotated[str, PrivateStateAttr]]
+
+
+class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
+    """Takes the keywords of `Kraal`, or an existing one as `kraal`.
+
+    `model` serves `extract` in place of the agent's own. `unguarded` names the tools that may run
+    outside the gate, such as those that a provider hosts.
+    """
+
+    state_schema = KraalState
+
+    def __init__(
+        self,
+        *,
+        kraal: Kraal | None = None,
+        model: BaseChatModel | None = None,
+        unguarded: Iterable[str] = (),
+        **options: Any,
+    ) -> None:
+        self._threads = Threads(kraal, unguarded, **options)
+        self.kraal, self._owned = self._threads.kraal, kraal is None
+        self._reader = model
+        self._agent_model: BaseChatModel | None = None
+        self._planning = offers.planning_tools() if self.kraal.mode == "plan" else []
+
+    @property
+    def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
+        # A plan that is resumed after a restart needs the model before any hook has been shown
+        # it. This is read by `create_agent`, and is the only chance to learn it.
+        frame = inspect.currentframe()
+        while frame and frame.f_code is not inspect.unwrap(create_agent).__code__:
+            frame = frame.f_back
+        if frame:
+            self._agent_model = frame.f_locals["model"]
+        return self._planning
+
+    def session(self, thread: Any) -> Session:
+        """The session of a thread id, of a config that holds one, or of what `invoke` returned."""
+        return self._threads.session(thread)
+
+    def close(self) -> None:
+        if self._owned:
+            self.kraal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def before_agent(self, state: KraalState, runtime: Any) -> dict[str, Any]:
+        """The user's words are those that end the input. No later message is theirs."""
+        messages = state["messages"]
+        conversation = self._threads.open(get_config(), messages)
+        history, start = conversation.history, len(messages)
+        while start and (is_human(messages[start - 1]) or messages[start - 1].type == "system"):
+            start -= 1
+        if start and isinstance(messages[start - 1], ToolMessage):
+            start = len(messages) - 1  # That tool may have added the others.
+        outer = running.get()  # A sub-agent's input is from its caller, and has that call's label.
+        history.read(messages, lambda _, n: n >= start and messages[n].type in ("human", "system"))
+        if not outer:
+            for message in filter(is_human, messages[start:]):
+                history.tell(message)
+        return {"kraal_session": conversation.id}
+
+    async def abefore_agent(self, state: KraalState, runtime: Any) -> dict[str, Any]:
+        return await in_thread(self.before_agent, state, runtime)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> Response:
+        conversation = self._conversation(request.state, request.tools)
+        conversation.model = self._reader or request.model
+        session = conversation.session
+        # A summary made during a run is of messages that have been read already.
+        conversation.history.read(request.messages, lambda all, n: is_summary(all[n]))
+        request, names = self._offer(request, session)
+        if self.kraal.oversight.selectors:
+            response = as_response(session.select(ModelSampler(request, handler)))
+        else:
+            response = handler(request)
+
+        note: dict[str, Any] = {"session": session.id}
+        reply = last_reply(response.result)
+        if reply and reply.tool_calls:
+            note["step"] = secrets.token_hex(6)  # Neither call ids nor message ids need be unique.
+            if self._planning:
+                note["tools"] = names
+        result = [_stamped(m, note) if m is reply else m for m in response.result]
+        conversation.history.add(result)
+        if outer := running.get():
+            outer.absorbed |= session.author
+        response = replace(response, result=result)
+        if reply is None or reply.tool_calls:
+            return response
+        answer = session.expand(str(reply.text))
+        return ExtendedModelResponse(response, Command(update={"kraal_answer": answer}))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> Response:
+        return await in_thread(self.wrap_model_call, request, lambda it: wait(handler(it)))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
+        config, messages = request.runtime.config, request.state["messages"]
+        conversation = self._conversation(request.state, request.runtime.tools, replace=False)
+        conversation.model = conversation.model or self._reader or self._agent_model
+        calls = Calls(self._threads, conversation, config, messages)
+        output = calls.run(request, handler)
+        calls.finish()
+        return output
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
+        return await in_thread(self.wrap_tool_call, request, lambda it: wait(handler(it)))
+
+    def _conversation(
+        self, state: Any, tools: Iterable[Any], *, replace: bool = True
+    ) -> Conversation:
+        config, id = get_config(), state.get("kraal_session")
+        if id and not running.get() and "thread_id" not in config["configurable"]:
+            conversation = self._threads.named(id)
+        else:
+            conversation = self._threads.open(config, state["messages"])
+        known = () if replace else conversation.tools
+        tools = (t for t in tools if isinstance(t, BaseTool) and t.name not in known)
+        self._threads.learn(conversation, (tool for tool in tools if not offers.is_ours(tool)))
+        if conversation.history.is_empty():  # It was resumed here, having begun without Kraal.
+            conversation.history.read(state["messages"], lambda *_: False)
+        return conversation
+
+    def _offer(
+        self, request: ModelRequest[Any], session: Session
+    ) -> tuple[ModelRequest[Any], list[str]]:
+        """The request with the tools that the model gets, and the names of those it may use."""
+        unguarded = self._threads.unguarded
+        bound = getattr(request.model, "kwargs", None) or {}
+        dicts = [
+            tool for tool in (*request.tools, *bound.get("tools", ())) if isinstance(tool, dict)
+        ]
+        for name in check_hosted(dicts, unguarded):
+            session.observe(label_of(name))  # Its results arrive inside the model's own reply.
+        hidden = session.hidden_tools() if self.kraal.enforce else frozenset()
+        given = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
+        own = self.kraal.tools
+        usable = [
+            t for k, t in session.tools.items() if (k in given or k in own) and k not in hidden
+        ]
+        names = [tool.name for tool in usable]
+        if not self._planning:
+            kept = [t for t in request.tools if isinstance(t, dict) or t.name not in hidden]
+            added = [offers.offered(tool) for tool in usable if tool.name not in given]
+            return request.override(tools=[*kept, *added]), names
+        kept = [t for t in request.tools if isinstance(t, dict) or t.name in unguarded]
+        system = _extended(request.system_message, offers.prompt(usable))
+        return request.override(tools=[*self._planning, *kept], system_message=system), names
+
+
+def _stamped(message: AIMessage, note: dict[str, Any]) -> BaseMessage:
+    metadata = message.response_metadata | {"kraal": note}
+    return message.model_copy(update={"response_metadata": metadata})
+
+
+def _extended(system: SystemMessage | None, text: str) -> SystemMessage:
+    if system is None:
+        return SystemMessage(text)
+    if isinstance(system.content, str):
+        return system.model_copy(update={"content": f"{system.content}\n\n{text}"})
+    return system.model_copy(update={"content": [*system.content, {"type": "text", "text": text}]})
