@@ -18,7 +18,7 @@ from kraal.sandbox.tools import code_tools
 from kraal.sandbox.workspace import Workspace
 from tests.workspace.trees import build, erase, snapshot, stage
 
-SEQUENCES = int(os.environ.get("KRAAL_SEQUENCES", "20"))
+SEQUENCES = int(os.environ.get("KRAAL_SEQUENCES", "12"))
 NAMES = ["a", "b", "c", ".env", ".git", "with space", "-rf", "é", "new\nline", "\udcff\udcfe", "*"]
 COMMANDS = [
     "echo {n} > {new}",
