@@ -57,7 +57,9 @@ class Kraal:
         opa: str | None = None,
         limits: Limits | None = None,
         journal: Mapping[str, Any] | None = None,
+        sources: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
+        """`sources` are more files that the host runs or obeys, so that a change to one asks."""
         if mode not in get_args(Mode):
             raise UsageError(f"`mode` is 'plan' or 'track', not {mode!r}.")
         if not isinstance(enforce, bool):
@@ -73,6 +75,7 @@ class Kraal:
         self._given, self._limits, self._opa = tuple(guards), limits or Limits(), opa
         self._root = None if workspace is None else Path(workspace).expanduser().resolve()
         self._sandbox, self._journal = sandbox, journal or {}
+        self._sources = [Path(path).expanduser().resolve() for path in sources]
         self._started: list[Sandbox] = []
         self.policy = load_policy(None if policy is None else Path(policy), server=opa)
         self._guards = Guards(self.policy, self._given, workspace=workspace is not None)
@@ -216,7 +219,7 @@ class Kraal:
             return None
         from kraal.sandbox.workspace import Workspace
 
-        sources = [*_source_files(self._supplied), *guards]
+        sources = [*_source_files(self._supplied), *guards, *self._sources]
         protected: dict[Path, Protected] = dict.fromkeys(sources, "tools")
         for path in self.policy.paths:
             if self._root.is_relative_to(path):
