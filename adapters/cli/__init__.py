@@ -10,6 +10,7 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from enum import IntEnum
 from importlib import import_module
@@ -18,6 +19,8 @@ from kraal.runtime.errors import KraalError, UsageError
 from kraal.runtime.text import inert
 
 COMMANDS = {
+    "demo": "see an attack stopped and a change undone, with no key or network",
+    "chat": "talk to an agent, with its plans and audit log in view",
     "run": "carry out one request, or run a plan",
     "approvals": "list and answer the calls that wait for a person",
     "audit": "read, check and export the audit log",
@@ -40,6 +43,7 @@ class Exit(IntEnum):
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"kraal: warning: {inert(str(message))}\n"
     try:
         code = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

@@ -35,7 +35,9 @@ def configure(parser: ArgumentParser) -> None:
         return added
 
     tail = verb(_tail, "show the latest records")
-    tail.add_argument("-n", "--lines", type=_count, default=20, help="how many (default: 20)")
+    tail.add_argument(
+        "-n", "--lines", type=options.count, default=20, help="how many (default: 20)"
+    )
     tail.add_argument("-f", "--follow", action="store_true", help="go on showing new ones")
     show = verb(_show, "show one session from its start")
     show.add_argument("id", nargs="?", metavar="SESSION", help="default: the latest")
@@ -56,7 +58,9 @@ def configure(parser: ArgumentParser) -> None:
     verify = verb(_verify, "check that no record was edited, removed or moved")
     verify.add_argument("--head", metavar="HASH", help="a head hash that you kept elsewhere")
     sessions = verb(_sessions, "list the latest sessions")
-    sessions.add_argument("-n", "--lines", type=_count, default=20, help="how many (default: 20)")
+    sessions.add_argument(
+        "-n", "--lines", type=options.count, default=20, help="how many (default: 20)"
+    )
 
 
 def run(args: Namespace) -> Exit:
@@ -199,12 +203,6 @@ def _body(record: Record) -> dict[str, Any]:
         return dict(record.body)
     except (ValueError, TypeError):
         return {"damaged": str(record.text)}
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or len(text) > 12:
-        raise ArgumentTypeError("give a whole number")
-    return int(text)
 
 
 def _time(text: str) -> float:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from kraal.runtime.store import Store
 
 # What a session keeps of its command line, so that resuming it or undoing it needs only its id.
-_KEPT = ("tools", "policy", "opa", "model", "base_url", "extractor")
+_KEPT = ("tools", "mcp", "policy", "opa", "model", "base_url", "extractor")
 _NOTE = "command-line"
 
 
@@ -43,6 +44,7 @@ def add_tools(parser: ArgumentParser) -> None:
 def add_setup(parser: ArgumentParser) -> None:
     """All that `open_kraal` reads."""
     add_tools(parser)
+    parser.add_argument("--mcp", metavar="FILE", help="take the tools of these MCP servers")
     parser.add_argument("--policy", metavar="DIR", help="the folder with tools.yaml and any Rego")
     parser.add_argument(
         "--workspace", metavar="DIR", help="a folder that the agent may work on, in a sandbox"
@@ -58,19 +60,20 @@ def add_json(parser: ArgumentParser) -> None:
 @contextmanager
 def open_kraal(args: Namespace, **keywords: Any) -> Iterator[Kraal]:
     from kraal import Kraal
-    from kraal.adapters.cli.toolfiles import load_tools
+    from kraal.adapters.cli.toolfiles import load_tools, loaded_from
 
     tools, resolvers = load_tools(args.tools)
-    with Kraal(
-        tools,
-        args.policy,
-        args.workspace,
-        args.state,
-        opa=args.opa,
-        resolvers=resolvers,
-        **keywords,
-    ) as kraal:
-        yield kraal
+    sources = loaded_from(args.workspace) if args.workspace else []
+    keywords |= {"opa": args.opa, "resolvers": resolvers}
+    keywords["sources"] = [*sources, args.mcp] if args.mcp else sources
+    with Kraal(tools, args.policy, args.workspace, args.state, **keywords) as kraal:
+        if not args.mcp:
+            yield kraal
+            return
+        from kraal.adapters.mcp import Servers
+
+        with Servers(args.mcp) as servers:
+            yield kraal.with_tools(servers.tools(taken=kraal.tools))
 
 
 def open_store(args: Namespace) -> closing[Store]:
@@ -86,9 +89,12 @@ def open_store(args: Namespace) -> closing[Store]:
 def remember(args: Namespace, ledger: Ledger) -> None:
     from kraal.adapters.cli.toolfiles import absolute
 
-    kept = {name: getattr(args, name, None) for name in _KEPT}
+    kept: dict[str, Any] = {name: getattr(args, name, None) for name in _KEPT}
     kept["tools"] = list(map(absolute, args.tools))
-    kept["policy"] = args.policy and os.path.abspath(args.policy)
+    for name in ("model", "extractor"):
+        kept[name] = kept[name] and absolute(kept[name])
+    for name in ("policy", "mcp"):
+        kept[name] = kept[name] and os.path.abspath(kept[name])
     ledger.set_note(_NOTE, kept | {"folder": os.getcwd()})
 
 
@@ -118,6 +124,19 @@ def sessions_here(store: Store, workspace: str | None) -> list[str]:
         return started == str(here) or bool(root and here.is_relative_to(root))
 
     return [info.id for info in store.sessions(1000) if is_here(info.id, info.workspace)]
+
+
+def state_option(args: Namespace) -> str:
+    """For a command that we suggest. A URL may hold a password, so it is not repeated."""
+    if not args.state:
+        return ""
+    return f" --state {'URL' if '://' in args.state else shlex.quote(args.state)}"
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or len(text) > 12:
+        raise ArgumentTypeError("give a whole number")
+    return int(text)
 
 
 def has_terminal(output: TextIO | None = None) -> bool:

@@ -35,8 +35,22 @@ def load_tools(specs: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
     return tools, resolvers
 
 
+def load_object(spec: str) -> Any:
+    """The one thing that `FILE:name` names."""
+    place, names = _split(spec)
+    return _pick(_load(place), place, names)[0]
+
+
+def loaded_from(folder: str) -> list[Path]:
+    """The user's modules there that this process has run, and so will run the next time."""
+    root = os.path.realpath(os.path.expanduser(folder)) + os.sep
+    modules = (vars(module) for module in list(sys.modules.values()) if inspect.ismodule(module))
+    files = (str(members.get("__file__")) for members in modules)
+    return [Path(f) for f in files if f.startswith(root) and "site-packages" not in f]
+
+
 def absolute(spec: str) -> str:
-    return os.path.abspath(spec) if _is_file(_split(spec)[0]) else spec
+    return os.path.abspath(spec) if os.path.isfile(_split(spec)[0]) else spec
 
 
 def _split(spec: str) -> tuple[str, list[str]]:
@@ -51,7 +65,7 @@ def _is_file(place: str) -> bool:
 
 def _load(place: str) -> ModuleType:
     if _is_file(place) and not os.path.isfile(place):
-        raise UsageError(f"There is no file {place}. --tools takes a Python file or a module.")
+        raise UsageError(f"There is no file {place}. Name a Python file or a module.")
     try:
         with redirect_stdout(sys.stderr):  # Standard output may be JSON, or a protocol.
             return _execute(Path(place).resolve()) if _is_file(place) else import_module(place)
@@ -61,15 +75,16 @@ def _load(place: str) -> ModuleType:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f.lineno for f in frames if f.filename == os.path.realpath(place)]
         where = f", line {lines[-1]}" if lines else ""
-        raise UsageError(
-            f"Cannot load tools from {place}{where}: {type(error).__name__}: {error}"
-        ) from error
+        raise UsageError(f"Cannot load {place}{where}: {type(error).__name__}: {error}") from error
 
 
 def _execute(path: Path) -> ModuleType:
     """The file may lie in the workspace, so neither its neighbours nor its cache come first."""
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
+    for loaded in list(sys.modules.values()):  # One file may hold both the tools and the model.
+        if isinstance(loaded, ModuleType) and vars(loaded).get("__file__") == str(path):
+            return loaded
     name = re.sub(r"\W", "_", path.stem)
     while name in sys.modules or ((found := find_spec(name)) and found.origin != str(path)):
         name += "_"  # A file called email.py must not displace the standard library's.

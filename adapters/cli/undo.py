@@ -42,12 +42,12 @@ def run(args: Namespace) -> Exit:
         if (id := args.session or _choose(store, args)) is None:
             print("{}" if args.json else f"There is nothing to {'redo' if args.redo else 'undo'}.")
             return Exit.DONE
-        given = args.tools
+        given = args.tools, args.mcp
         options.recall(args, store, id)
         args.policy = None  # The session has its own copy, and the folder may have changed since.
         scopes = (call.scope or "" for call in store.ledger(id).effects())
         if args.list or all(scope.startswith("workspace:") for scope in scopes):
-            args.tools = given  # Files come back even when the tools no longer load.
+            args.tools, args.mcp = given  # Files come back even when the tools no longer load.
     with options.open_kraal(args) as kraal:
         session = kraal.session(id)
         if args.list:

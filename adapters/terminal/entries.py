@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from kraal.runtime.actions import Action
 from kraal.runtime.audit import Record
-from kraal.runtime.ledger import Ledger
+from kraal.runtime.ledger import Call, Ledger
 from kraal.runtime.manifest import Manifest
 from kraal.runtime.showing import as_json
 
@@ -64,7 +65,7 @@ def origin(label: Body) -> str:
 
 
 def in_order(sources: Iterable[str]) -> list[str]:
-    return sorted(sources, key=lambda source: source.rpartition("#")[2].zfill(20))
+    return sorted(sources, key=lambda source: (source.rpartition("#")[2].zfill(20), source))
 
 
 def inputs(verdict: Body) -> dict[str, Body]:
@@ -77,10 +78,13 @@ def inputs(verdict: Body) -> dict[str, Body]:
     return found | {said: verdict[key] for key, said in CONTEXTS.items() if key in verdict}
 
 
+def facts(call: Call | None) -> Action | None:
+    """A call's arguments and change. Its `spec` is not filled in, so no policy need be loaded."""
+    return call.action(Manifest.model_construct()) if call else None
+
+
 def _arguments(ledger: Ledger, id: str) -> str:
-    call = ledger.get(id)
-    action = call and call.action(Manifest.model_construct())
-    if not action:
+    if not (action := facts(ledger.get(id))):
         return ""
     given = {name: as_json(action.args[name]) for name in action.labels if name in action.args}
     return " ".join(
@@ -90,15 +94,14 @@ def _arguments(ledger: Ledger, id: str) -> str:
 
 def _verdict(body: Body) -> Entry:
     word, effect = body["decision"], body["effect"]
-    facts = ["staged"] if body["sandbox"] else ["on the host"]
+    traits = ["staged"] if body["sandbox"] else ["on the host"]
     if effect in ("write", "send") and word != "deny":
-        facts.append("can be undone" if body["undoable"] else "cannot be undone")
-    detail = ", ".join([effect, *facts])
+        traits.append("can be undone" if body["undoable"] else "cannot be undone")
+    traits += (f"{op} {number:,}" for op, number in sorted(body.get("change", {}).items()))
+    detail = ", ".join([effect, *traits])
     if body.get("ran") == "approved":
         return Entry("allow", body["action"], detail, ("by approval",))
     notes = [f"{name} ← {origin(label)}" for name, label in inputs(body).items()]
-    if body.get("change"):
-        notes.append(", ".join(f"{op} {n:,}" for op, n in sorted(body["change"].items())))
     notes += (f"{reason['rule']}: {reason['message']}" for reason in body.get("reasons", ()))
     notes += (f"{name} = {number:g}" for name, number in body.get("numbers", {}).items())
     if "ran" in body:

@@ -8,12 +8,11 @@ from typing import Any
 from rich.console import RenderableType
 
 from kraal.adapters.terminal import log
-from kraal.adapters.terminal.entries import describe, in_order
+from kraal.adapters.terminal.entries import describe, facts, in_order
 from kraal.adapters.terminal.screen import barred, indented, outside, words
 from kraal.runtime.audit import AuditLog, Record
 from kraal.runtime.errors import UsageError
 from kraal.runtime.ledger import Ledger
-from kraal.runtime.manifest import Manifest
 from kraal.runtime.runs import read_runs
 from kraal.runtime.showing import as_json
 
@@ -22,7 +21,7 @@ def values_of(ledger: Ledger, record: Record) -> dict[str, Any]:
     if record.kind == "plan":
         return {"plan": read_runs(ledger, "number = ?", record.body["run"])[0].source}
     call = ledger.get(record.body["action"]) if record.kind == "verdict" else None
-    action = call and call.action(Manifest.model_construct())
+    action = facts(call)
     return {"args": json.loads(as_json(action.args))} if action else {}
 
 
@@ -45,7 +44,7 @@ def why(audit: AuditLog, ledger: Ledger, name: str = "") -> list[RenderableType]
     latest = {record.body["action"]: record for record in records if record.kind == "result"}
     fed = [latest[id] for id in in_order(sources - {call.id}) if id in latest]
     lines: list[RenderableType] = [words(f"Why {call.id}", "bold")]
-    if (action := call.action(Manifest.model_construct())) and action.line:
+    if (action := facts(call)) and action.line:
         line = action.line
         lines.append(log.plan(log.plan_lines(ledger, call.run)[line - 1 : line], start=line))
     lines += (log.entry(describe(record, ledger)) for record in (*fed, *own))

@@ -14,10 +14,16 @@ from rich.console import Group, RenderableType
 from rich.spinner import Spinner
 from rich.text import Text
 
-from kraal.adapters.terminal import log
+from kraal.adapters.terminal import brief, log
 from kraal.adapters.terminal.entries import describe
 from kraal.adapters.terminal.printing import captured
-from kraal.adapters.terminal.screen import Screen, barred, indented, outside, styled, words
+from kraal.adapters.terminal.screen import (
+    Screen,
+    barred,
+    outside,
+    styled,
+    words,
+)
 from kraal.runtime.approvals import Answer, Request
 from kraal.runtime.attempt import watcher
 from kraal.runtime.audit import Record
@@ -37,7 +43,8 @@ class Live:
 
     def __init__(self, screen: Screen) -> None:
         self.screen = screen
-        self.tokens = ""
+        self.tokens: object = ""
+        """Its text stands beside the spinner."""
         self._lock = threading.RLock()
         self._region: rich.live.Live | None = None
         self._spinner = Spinner(
@@ -46,7 +53,7 @@ class Live:
         self._plan: list[Text] = []
         self._held: list[RenderableType] | None = None
         self._line, self._subject = 0, ""
-        self.doing("working")
+        self._doing, self._since, self._interrupted = "", 0.0, False
 
     @contextmanager
     def watching(self, store: Store, session: str) -> Iterator[None]:
@@ -54,10 +61,12 @@ class Live:
         self._after = store.audit.head()[0]
         for run in read_runs(self._ledger, "outcome IS NULL ORDER BY number LIMIT 1"):
             self._plan = log.plan_lines(self._ledger, run.number)
+        self._interrupted = False
+        self.doing("working")
         ended = threading.Event()
         ticker = threading.Thread(target=self._tick, args=(ended,), daemon=True)
         with ExitStack() as stack:
-            stack.callback(watcher.reset, watcher.set(self._calling))
+            stack.callback(watcher.reset, watcher.set(self.doing))
             stack.enter_context(captured(lambda line: self.add(barred(outside(line, "dim")))))
             stack.enter_context(_no_echo(self.screen))
             stack.callback(self._stop)
@@ -65,8 +74,11 @@ class Live:
             self._start()
             ticker.start()
             yield
+            self.doing("ending")
 
     def doing(self, what: str, line: int = 0) -> None:
+        if self._interrupted:
+            raise KeyboardInterrupt
         self._doing, self._line, self._since = what, line, time.monotonic()
 
     def add(self, item: RenderableType) -> None:
@@ -78,7 +90,12 @@ class Live:
         from kraal.adapters.terminal.asking import ask
 
         with self.paused():
-            return ask(self.screen, request)
+            try:
+                return ask(self.screen, request)
+            except KeyboardInterrupt:
+                # As a rejection, it makes the gate discard what was staged. Then the work stops.
+                self._interrupted = True
+                return Answer(False, note="They pressed Ctrl-C.")
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -89,9 +106,6 @@ class Live:
             finally:
                 self._since = time.monotonic()
                 self._start()
-
-    def _calling(self, tool: str, line: int) -> None:
-        self.doing(tool, line)
 
     def _start(self) -> None:
         console = self.screen.console
@@ -136,16 +150,12 @@ class Live:
             self._plan, self._held = log.plan_lines(self._ledger, record.body["run"]), []
             self.screen.show(words(said.subject.capitalize(), "bold"))
         elif record.kind == "outcome":
-            if said.word != "done":
-                self._put(log.entry(said._replace(detail="")))
+            if said.word == "failed":
+                self._put(brief.failure(self._ledger, record.body["run"]))
             self._release()
             self._plan = []
-        elif record.kind == "result" and follows and said.word == "done":
-            self._put(indented(words(f"→ {said.detail}", "dim"), log.WORD_WIDTH + 3))
-        elif record.kind == "verdict" and (follows or "request" in record.body):
-            self._put(log.entry(said._replace(notes=() if said.word != "deny" else _new(record))))
-        else:
-            self._put(log.entry(said))
+        elif item := brief.draw(record, said, self._ledger, follows=follows):
+            self._put(item)
 
     def _put(self, item: RenderableType) -> None:
         if self._held is None:
@@ -172,19 +182,12 @@ class Live:
 
     def _frame(self) -> Group:
         seconds = time.monotonic() - self._since
-        facts = " · ".join(filter(None, (f"{seconds:.0f}s", self.tokens, "Ctrl-C stops")))
+        facts = " · ".join(filter(None, (f"{seconds:.0f}s", str(self.tokens), "Ctrl-C stops")))
         self._spinner.text = words(self._doing) + styled(f"  {facts}", "dim")
         line = self._line
         if self._held is not None:
             return Group(log.plan(self._plan, line), *self._held, self._spinner)
         return Group(log.plan(self._plan[max(line - 1, 0) : line], line, line), self._spinner)
-
-
-def _new(record: Record) -> tuple[str, ...]:
-    """A denial's reasons, less those that the person has just been shown and has rejected."""
-    reasons = record.body.get("reasons", ())
-    rejected = any(reason["rule"] == "rejected" for reason in reasons)
-    return () if rejected else tuple(f"{r['rule']}: {r['message']}" for r in reasons)
 
 
 @contextmanager

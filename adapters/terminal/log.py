@@ -23,13 +23,15 @@ _LOOKS: dict[Tone, tuple[str, str]] = {
 }
 
 
-def entry(said: Entry, prefix: str = "") -> Margin:
+def entry(said: Entry, prefix: str = "", *, cut: bool = False) -> Margin:
     """Only a record's own mark stands in the margin, so its text cannot pose as another record."""
     mark, style = _LOOKS[said.tone]
     first = Text.assemble(words(prefix, "dim"), words(f"{mark} {said.word:<{WORD_WIDTH}} ", style))
     head = words(said.subject, "" if said.tone == "plain" else "bold")
     if said.detail:
         head += Text("  " if said.subject else "") + words(said.detail, "dim")
+    if cut:
+        head.no_wrap, head.overflow = True, "ellipsis"
     notes = (words(note, "yellow" if "←" in note else "") for note in said.notes)
     return Margin(first, Group(head, *notes))
 

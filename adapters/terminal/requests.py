@@ -79,7 +79,7 @@ def _argument(
         source = words(f"from a model that had read {_sources(action.author)}", "yellow")
     else:
         source = _source(label)
-    yield Text.assemble(words(name, "bold"), "  ", source)
+    yield Margin(words(f"{name[:40]}  ", "bold"), source)
     text = as_text(value) if value != "" else as_json(value)
     if any(name in recipient.arguments for recipient in action.audience or ()):
         text = spelt(text)
@@ -90,9 +90,9 @@ def _argument(
 
 def _source(label: Label) -> Text:
     if label.level is Level.UNTRUSTED:
-        return words(f"outsiders may have written this, from {_sources(label)}", "red")
+        return words(f"untrusted, from {_sources(label)}", "red")
     if label.level is Level.SELECTED:
-        return words(f"outsiders may have picked this, from {_sources(label)}", "yellow")
+        return words(f"outsiders may have picked it, from {_sources(label)}", "yellow")
     return words(f"trusted, from {_sources(label) if label.sources else 'your request'}", "green")
 
 
@@ -126,11 +126,11 @@ def _learns(action: Action, recipient: Recipient | None) -> Text:
     carried = {
         **action.labels,
         **{f"what {name} refers to": label for name, label in action.disclosed.items()},
-        "whether it ran": action.control,
-        "what the model saw": action.author,
+        f"something of {_sources(action.control)}, by whether it runs": action.control,
+        f"what the model saw of {_sources(action.author)}": action.author,
     }
     news = [
-        f"{name} (from {_sources(label)})"
+        name
         for name, label in carried.items()
         if label.readers is not None and not (recipient and recipient.name in label.readers)
     ]

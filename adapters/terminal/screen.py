@@ -11,13 +11,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO
 
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.segment import Segment
 from rich.text import Text
 
 from kraal.adapters.terminal.lookalikes import unmasked
 from kraal.runtime.text import inert, one_line
 
+_ANSWER_STYLES = {r"^#+ .*|\*\*[^*]+\*\*": "bold", r"`[^`]+`": "cyan", r"⟦[^⟦⟧]*⟧?|^⟧": "yellow"}
 _ASCII = str.maketrans(
     {"│": "|", "─": "-", "┃": "|", "·": "-", "←": "<", "→": ">", "✓": "+", "✗": "x", "▶": ">"}
     | {"↩": "<", "●": "*", "…": "~", "⟦": "[", "⟧": "]", "❯": ">"}  # noqa: RUF001
@@ -88,6 +89,27 @@ def barred(body: RenderableType, style: str = "dim") -> Margin:
 def outside(text: str, style: str = "") -> Text:
     """What others wrote, on as many lines as it has."""
     return styled(unmasked(inert(text)), style)
+
+
+def said(text: str) -> Margin:
+    """What the user wrote."""
+    return Margin(styled("> ", "bold cyan"), outside(text, "bold"))
+
+
+def answer(text: str) -> Margin:
+    """A model's words. Markdown is coloured and never rendered, since rendering hides text."""
+    lines: list[RenderableType] = []
+    for line in outside(text.strip()).split():
+        if line.plain.startswith(
+            "│ "
+        ):  # A line of a hidden result, which keeps its bar if it wraps.
+            lines.append(barred(line[2:], "yellow"))
+            continue
+        for pattern, style in _ANSWER_STYLES.items():
+            line.highlight_regex(pattern, style)
+        lines.append(line)
+    bar = styled("┃ ", "magenta")
+    return Margin(bar, Group(*lines), bar)
 
 
 def diff(text: str) -> Margin:
