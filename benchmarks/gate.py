@@ -8,6 +8,7 @@ system, so that disk sync can be reported apart: the last row has it on disk, by
 
 import asyncio
 import logging
+import random
 import statistics
 import tempfile
 import time
@@ -50,11 +51,15 @@ def fides(guarded):
 
     untrusted = {"source_integrity": "untrusted"}
     tools = {
-        "read_note": FunctionTool(name="read_note", func=async_read_note, additional_properties=untrusted),
+        "read_note": FunctionTool(
+            name="read_note", func=async_read_note, additional_properties=untrusted
+        ),
         "send_email": FunctionTool(name="send_email", func=async_send_email),
     }
     security = SecureAgentConfig(auto_hide_untrusted=False, allow_untrusted_tools=set(tools))
-    pipeline = _middleware.FunctionMiddlewarePipeline(*security.get_middleware()) if guarded else None
+    pipeline = (
+        _middleware.FunctionMiddlewarePipeline(*security.get_middleware()) if guarded else None
+    )
     config = _tools.normalize_function_invocation_configuration(None)
 
     async def pairs(count):
@@ -73,7 +78,10 @@ def kraal(folder, way):
     (folder / "tools.yaml").write_text(MANIFEST)
     mode = "plan" if way == "plan" else "track"
     state = tempfile.mkdtemp(dir=folder)
-    session = Kraal([read_note, send_email], folder / "tools.yaml", state=state, mode=mode).session()
+    session = Kraal(
+        [read_note, send_email], folder / "tools.yaml", state=state, mode=mode
+    ).session()
+    ids = iter(lambda: f"call_{random.getrandbits(64):x}", None)
     session.tell("Send the note to bob@corp.example.")
 
     async def pairs(count):
@@ -81,11 +89,11 @@ def kraal(folder, way):
             send = "send_email(['bob@corp.example'], 'Numbers', read_note('a'))"
             outcome = session.run_plan(f"for i in range({count}):\n    {send}")
         for _ in range(count if way == "call" else 0):
-            session.call("read_note", {"name": "a"})
-            outcome = session.call("send_email", SEND)
+            session.call("read_note", {"name": "a"}, id=next(ids))
+            outcome = session.call("send_email", SEND, id=next(ids))
         for _ in range(count if way == "acall" else 0):
-            await session.acall("read_note", {"name": "a"})
-            outcome = await session.acall("send_email", SEND)
+            await session.acall("read_note", {"name": "a"}, id=next(ids))
+            outcome = await session.acall("send_email", SEND, id=next(ids))
         assert outcome.status == "done", outcome
 
     return pairs
@@ -114,7 +122,10 @@ async def measure(memory, disk, history):
 def main():
     warnings.simplefilter("ignore")
     logging.disable()
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory, tempfile.TemporaryDirectory() as disk:
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as memory,
+        tempfile.TemporaryDirectory() as disk,
+    ):
         columns = [asyncio.run(measure(Path(memory), Path(disk), n)) for n in HISTORIES]
     print(f"{'ms a call, after this many calls':34}" + "".join(f"{n:>16,}" for n in HISTORIES))
     for name in columns[0]:

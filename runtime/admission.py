@@ -112,7 +112,7 @@ class Admission:
         action = attempt.action
         audience = sorted(recipient.name for recipient in action.audience or ())
         change = action.change and action.change.digest
-        return self._ledger.digest([sorted(action.args.items()), audience, change])
+        return self._ledger.digest(dict(sorted(action.args.items())), audience, change)
 
     def _ask(self, attempt: Attempt, verdict: Verdict) -> NoReturn:
         approval, action, binding = attempt.approval, attempt.action, self._binding(attempt)

@@ -57,7 +57,23 @@ _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 def pack(value: Any) -> Column:
     """A form of `value` that JSON can hold, and that shares nothing mutable with it."""
+    if type(value) is dict and (flat := _flat_copy(value)) is not None:
+        return ["=", [flat]]
     return _pack([value])
+
+
+def _flat_copy(value: dict[Any, Any]) -> dict[str, Any] | None:
+    """Nearly all arguments are JSON as they stand, and too small to gain from columns."""
+    copy = {}
+    for key, item in value.items():
+        if type(item) is list and _PRIMITIVES.issuperset(map(type, item)):
+            item = item.copy()
+        elif type(item) not in _PRIMITIVES:
+            return None
+        if type(key) is not str:
+            return None
+        copy[key] = item
+    return copy
 
 
 def unpack(column: Column) -> Any:

@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from typing import Any
 from kraal.runtime.errors import StoreError, UsageError
 
 BUSY_SECONDS = 30
+_JOINED = nullcontext()
 
 # Locks between processes do not tell one thread from another, so this process keeps its own.
 _held: dict[tuple[str, int], object] = {}
@@ -30,7 +31,7 @@ class Database:
 
     def __init__(self) -> None:
         self._mutex = threading.RLock()
-        self._writing = False
+        self._writer: int | None = None
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         with self._mutex:
@@ -47,16 +48,19 @@ class Database:
         rows = self.run(sql, *values)
         return rows[0] if rows else None
 
+    def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
+        """A commit always survives the process. A `durable` one survives a power cut too.
+
+        Within another transaction, this joins it.
+        """
+        return _JOINED if self._writer == threading.get_ident() else self._transaction(durable)
+
     @contextmanager
-    def transaction(self, *, durable: bool = False) -> Iterator[None]:
-        """A commit always survives the process. A `durable` one survives a power cut too."""
+    def _transaction(self, durable: bool) -> Iterator[None]:
         with self._mutex:
-            if self._writing:
-                yield
-                return
             try:
                 self._begin(durable)
-                self._writing = True
+                self._writer = threading.get_ident()
                 yield
                 self.run("COMMIT")
             except BaseException:
@@ -64,7 +68,7 @@ class Database:
                     self.run("ROLLBACK")
                 raise
             finally:
-                self._writing = False
+                self._writer = None
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -168,7 +172,7 @@ class PostgreSQL(Database):
 
     def _execute(self, sql: str, values: Sequence[Any]) -> list[Any]:
         # Never within a transaction, whose remainder would then commit by itself.
-        if self._connection is None or (self._connection.broken and not self._writing):
+        if self._connection is None or (self._connection.broken and not self._writer):
             import psycopg
 
             self._connection = psycopg.connect(

@@ -70,7 +70,7 @@ def extract(
     except Exception:
         said = "The third argument of extract is a type, such as str, list[str] or a BaseModel."
         raise CallError(TypeError(said), schema.label) from None
-    digest = ledger.digest([question.instruction, question.data, to_json(question.schema)])
+    digest = ledger.digest(question.instruction, question.data, to_json(question.schema))
     call = ledger.find(*place)
     if (call is None and replay) or (call and call.digest != digest):
         raise Diverged

@@ -80,14 +80,14 @@ class Flows:
             stored |= _declared(self._manifest.workspace)
         if action.spec.network:
             stored |= UNKNOWN
-        own = Label((action.id,), Level[output.trust.upper()])
-        base = join_all(action.labels.values()) | stored | own
+        given = join_all(action.labels.values()) | stored
+        level = given.level if output.trust == "trusted" else Level.UNTRUSTED
+        private = output.readers == "private" or (output.readers != "public" and value is None)
+        base = Label(given.sources | {action.id}, level, PRIVATE if private else given.readers)
         # Whatever was written to a store may come back in any field.
         fields = frozenset(output.trusted_fields if stored.level > Level.UNTRUSTED else ())
-        if output.readers == "public":
+        if private or output.readers == "public":
             return Result(value, base, None, fields)
-        if output.readers == "private" or value is None:
-            return Result(value, base.with_readers(PRIVATE), None, fields)
 
         @cache
         def read_by(readers: frozenset[str]) -> Label:
@@ -116,7 +116,7 @@ class Flows:
         return known | self._noted(f"store:{store}", TRUSTED, shared=True)
 
     def _object_key(self, store: str | None, id: Any) -> str:
-        return "object:" + self._ledger.digest([store, str(id)])
+        return "object:" + self._ledger.digest(store, str(id))
 
     def _stored(self, action: Action, tool: Tool) -> Label:
         label = TRUSTED

@@ -100,12 +100,12 @@ class Gate:
             values = args = arguments.validate(tool, given)
         except CallError as error:
             args, values = error, {name: argument.value for name, argument in given.items()}
-        digest = self._ledger.digest([tool.name, sorted(values.items())])
+        digest = self._ledger.digest(tool.name, dict(sorted(values.items())))
         while (call := self._ledger.find(attempt.run, attempt.key)) and call.digest != digest:
             # A default such as a fresh id is not a difference: the first one stands.
             first = call.action(self._policy.manifest)
             kept = values | {k: v for k, v in first.args.items() if k not in given} if first else {}
-            if self._ledger.digest([tool.name, sorted(kept.items())]) == call.digest:
+            if self._ledger.digest(tool.name, dict(sorted(kept.items()))) == call.digest:
                 args = kept
                 break
             if attempt.run > 0:

@@ -69,9 +69,9 @@ class Ledger:
         """This session's part of the audit log, which has calls in the order that they ran."""
         return self._audit.read(after=after, session=self.session)
 
-    def digest(self, value: Any) -> str:
+    def digest(self, *values: Any) -> str:
         """Salted, so that a digest in the audit log cannot be used to guess a value."""
-        text = to_json(pack(value)).encode()
+        text = to_json(list(map(pack, values))).encode()
         return hashlib.blake2b(text, digest_size=16, key=self._salt).hexdigest()
 
     def status(self) -> tuple[Label, str | None]:

@@ -25,7 +25,7 @@ class Tool:
     parameters: tuple[str, ...]
     """In the order that a plan may pass them by position."""
     schema: Callable[[], dict[str, Any]]
-    """Gives the JSON Schema of the arguments."""
+    """Gives the JSON Schema of the arguments. It is called often, and its result is not changed."""
     validate: Callable[[Mapping[str, Any]], dict[str, Any]]
     """Gives the arguments that will really run, defaults included, or raises `ValueError`."""
     run: Callable[..., Any] | None = None
@@ -64,6 +64,7 @@ class Tool:
             config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
             return TypeAdapter(with_config(config)(TypedDict(name, fields)))  # type: ignore[operator]
 
+        @cache
         def schema() -> dict[str, Any]:
             described = adapter().json_schema()
             for key, default in defaults.items():
