@@ -48,7 +48,7 @@ def to_wasm(modules: dict[str, str], entrypoint: str = ENTRYPOINT) -> bytes:
         done = run_opa(
             folder, "build", "-t", "wasm", "-e", entrypoint, "-o", "out.tar.gz", *modules
         )
-        _raise_errors(done, "")
+        raise_errors(done, "")
         with tarfile.open(folder / "out.tar.gz") as bundle:
             wasm = bundle.extractfile("/policy.wasm")
             assert wasm
@@ -67,13 +67,12 @@ def _compile(custom: dict[str, str], origin: str) -> Program:
     modules |= _redirect(custom, rules)
     with scratch_folder(modules) as folder:
         schema = str(SUPPORT / "input.json")
-        _raise_errors(run_opa(folder, "check", "-f", "json", "-s", schema, *modules), origin)
+        raise_errors(run_opa(folder, "check", "-f", "json", "-s", schema, *modules), origin)
     return Program(
         digest(custom),
         modules,
         pack(to_wasm(modules)),
         reads=sorted(review.reads),
-        rules=sorted(review.names),
         mentions=review.mentions,
     )
 
@@ -106,11 +105,11 @@ def _redirect(custom: dict[str, str], rules: list[Rule]) -> dict[str, str]:
 
 def _parse(folder: Path, name: str, origin: str) -> Any:
     done = run_opa(folder, "parse", "-f", "json", "--json-include", "locations", f"./{name}")
-    _raise_errors(done, origin)
+    raise_errors(done, origin)
     return json.loads(done.stdout)
 
 
-def _raise_errors(done: CompletedProcess[str], origin: str) -> None:
+def raise_errors(done: CompletedProcess[str], origin: str) -> None:
     if not done.returncode:
         return
     output = done.stdout + done.stderr

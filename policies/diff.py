@@ -63,10 +63,13 @@ def diff_policies(
     return sorted(found, key=lambda difference: not difference.looser)
 
 
-def replay(policy: Policy, action: Action) -> Verdict:
-    """The verdict that a recorded call would get. An error is a denial, as at the gate."""
+def replay(policy: Policy, action: Action, manifest: Manifest | None = None) -> Verdict:
+    """The verdict that a recorded call would get, perhaps under another manifest.
+
+    An error is a denial, as at the gate.
+    """
     try:
-        return policy.decide(under(policy.manifest, action))
+        return policy.decide(under(manifest or policy.manifest, action))
     except PolicyError as error:
         return Verdict("deny", (Reason(_ERROR, str(error)),))
 

@@ -66,7 +66,7 @@ def summarise(action: Action, *, named: bool) -> Summary:
         tuple([(names[r.name], r.via, r.arguments) for r in audience]),
         tuple([names[name] for name in names if name in action.granted]),
         action.typed,
-        _urls(action) if spec.effect == "read" else (),
+        url_arguments(action) if spec.effect == "read" else (),
         action.change and _change(action.change),
     )
 
@@ -129,7 +129,7 @@ def _tools(label: Label) -> list[str]:
     return sorted({source.rpartition("#")[0] or source for source in label.sources})
 
 
-def _urls(action: Action) -> tuple[str, ...]:
+def url_arguments(action: Action) -> tuple[str, ...]:
     given = [(name, action.args.get(name)) for name in action.labels]
     return tuple([n for n, v in given if _holds_url(v) or (v and _URL_NAME.search(n))])
 

@@ -47,21 +47,26 @@ def policy_from_files(files: Mapping[str, str], *, server: str | None = None) ->
     return _assemble(dict(files), "", (), server)
 
 
-def _read_folder(folder: Path) -> dict[str, str]:
-    if not folder.is_dir():
-        raise PolicyError(f"There is no policy folder at {folder}. `kraal init` drafts one.")
-    files = {}
+def own_files(folder: Path) -> list[str]:
     # Hidden names are skipped: editors keep drafts there, and Kubernetes a second copy of all.
     names = sorted(Path(found).as_posix() for found in glob("**", root_dir=folder, recursive=True))
     # A folder with a manifest of its own is another policy, such as one environment's.
     others = tuple(name.removesuffix(MANIFEST) for name in names if name.endswith(f"/{MANIFEST}"))
-    for name in (name for name in names if not name.startswith(others)):
+    return [name for name in names if not name.startswith(others)]
+
+
+def _read_folder(folder: Path) -> dict[str, str]:
+    if not folder.is_dir():
+        raise PolicyError(f"There is no policy folder at {folder}. `kraal init` drafts one.")
+    files = {}
+    for name in own_files(folder):
         if name in (MANIFEST, GUARDS) or name.endswith(".rego"):
             files[name] = read_text(folder / name)
         elif meant := _meant(name):
             raise PolicyError(f"{folder / name} would have no effect. Did you mean `{meant}`?")
     if MANIFEST not in files and not custom_rego(files):
-        hint = f"Did you mean {folder / others[0]}?" if others else "`kraal init` drafts one."
+        inner = min(folder.glob(f"*/{MANIFEST}"), default=None)
+        hint = f"Did you mean {inner.parent}?" if inner else "`kraal init` drafts one."
         raise PolicyError(f"{folder} has no {MANIFEST}. {hint}")
     return files
 

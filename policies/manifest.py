@@ -17,6 +17,8 @@ from kraal.runtime.yamlfile import Keys, YamlFile, suggest
 
 MANIFEST = "tools.yaml"
 MAX_LAYERS = 8
+SANDBOXED = ("shell", "python")
+"""Built-in tools, which a manifest lists only to grant them something."""
 
 Problems = Iterator[tuple[Keys, str]]
 Tools = Mapping[str, Sequence[str]]
@@ -70,14 +72,14 @@ def _locate(found: list[Layer], keys: Keys, message: str) -> str:
     return next(owners, found[0]).file.problem(keys, message)
 
 
-def check_tools(policy: Policy, tools: Tools) -> None:
+def check_tools(policy: Policy, tools: Tools, *, complete: bool = False) -> None:
     """Raises `PolicyError` if the policy misspells any of these tools or their parameters.
 
-    One policy may serve several agents, so it may name tools that are not here.
+    One policy may serve several agents, so it may name other tools unless these are `complete`.
     """
     origin = policy.origin if isinstance(policy, RegoPolicy) else ""
     problems = []
-    if found := list(_mismatches(policy.manifest, tools)):
+    if found := list(_mismatches(policy.manifest, tools, complete)):
         sources = list(layers(policy.files, origin))
         problems += [_locate(sources, *problem) for problem in found]
     for mention in policy.program.mentions if isinstance(policy, RegoPolicy) else ():
@@ -129,13 +131,18 @@ def _people(manifest: Manifest, at: Keys, names: str | tuple[str, ...]) -> Probl
             yield (*at, i), f"unknown prefix `{prefix}`. {suggest(prefix, (GROUP, RESOLVER))}"
 
 
-def _mismatches(manifest: Manifest, tools: Tools) -> Problems:
+def _mismatches(manifest: Manifest, tools: Tools, complete: bool) -> Problems:
     undeclared = [name for name in tools if name not in manifest.tools]
     for name, spec in manifest.tools.items():
         if name in tools:
             yield from _arguments(name, spec, tools)
         elif meant := misspelling(name, undeclared):
             yield ("tools", name), f"there is no tool `{name}`. Did you mean `{meant}`?"
+        elif complete and name not in SANDBOXED:
+            yield (
+                ("tools", name),
+                f"there is no tool `{name}`. {suggest(name, undeclared or tools)}",
+            )
 
 
 def misspelling(name: str, candidates: Sequence[str]) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from kraal.policies.manifest import SANDBOXED
 from kraal.policies.policy import RegoPolicy
 from kraal.policies.program import Mention
 from kraal.runtime.actions import Action, Change, Entry, Recipient
@@ -20,8 +21,6 @@ Probe = tuple[str, Action]
 SOMEONE = "someone@elsewhere.example"
 RANDOM_CALLS = 300
 
-# Built-in tools that a manifest lists only to grant them something.
-_SANDBOXED = ("shell", "python")
 _OPS: tuple[Literal["add", "modify", "delete"], ...] = ("add", "modify", "delete")
 _WRITTEN = Label(level=Level.UNTRUSTED)
 _BOTH = Label(level=Level.UNTRUSTED, readers=PRIVATE)
@@ -66,7 +65,7 @@ def under(manifest: Manifest, action: Action) -> Action:
 
 def _unlisted(action: Action) -> ToolSpec:
     """Kraal's own tools are declared with no entry. Those that are staged write; the rest read."""
-    if action.declared and (action.spec is UNDECLARED or action.tool in _SANDBOXED):
+    if action.declared and (action.spec is UNDECLARED or action.tool in SANDBOXED):
         return ToolSpec(effect="write" if action.staged else "read")
     return UNDECLARED
 
@@ -84,7 +83,7 @@ def probes(policies: Sequence[RegoPolicy], tools: Mapping[str, Sequence[str]]) -
         arguments = list(dict.fromkeys(tools.get(tool) or [*to, *opted, *read, "other"]))
         lists = {name for rule in rules for name in rule["collections"]}
         args = {name: [SOMEONE] if name in lists else SOMEONE for name in to}
-        own = tool in _SANDBOXED
+        own = tool in SANDBOXED
         labels = dict.fromkeys(arguments, TRUSTED)
         plain = Action(tool, UNDECLARED, args, labels, declared=own, staged=own, undoable=own)
         plain.disclosed = labels | {"workspace": TRUSTED}

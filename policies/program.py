@@ -52,6 +52,8 @@ class Mention(TypedDict):
 
     place: str
     name: str
+    rule: str
+    """What its reasons call it."""
     shape: str
     """The same for two rules that differ only in layout or in their message."""
     values: list[str | float]
@@ -71,10 +73,13 @@ class Program:
     packed: str
     reads: list[str] = field(default_factory=list)
     """The parts of `input` that custom rules read, such as `args.amount`."""
-    rules: list[str] = field(default_factory=list)
-    """The names that custom rules give themselves in their source."""
     mentions: list[Mention] = field(default_factory=list)
     format: int = FORMAT
+
+    @property
+    def rules(self) -> list[str]:
+        """The names that custom rules give themselves in their source."""
+        return [mention["rule"] for mention in self.mentions]
 
     @property
     def wasm(self) -> bytes:

@@ -35,7 +35,6 @@ class Review:
         self.problems: list[str] = []
         self.builtins: dict[str, list[str]] = defaultdict(list)
         self.reads: set[str] = set()
-        self.names: set[str] = set()
         self.mentions: list[Mention] = []
         self._known = {rule.path for rule in rules}
         self._uses: dict[Ref, set[Ref]] = defaultdict(set)
@@ -44,6 +43,7 @@ class Review:
             mention = Mention(
                 place=rule.place(),
                 name=rule.name,
+                rule="custom",
                 shape=rule.shape(),
                 values=[
                     node["value"]
@@ -84,7 +84,7 @@ class Review:
         elif kind == "number" and abs(node["value"]) > MAX_NUMBER:
             yield "Rego compares numbers over 2**53 wrongly. Use a smaller one."
         elif kind == "object" and rule.name in ("deny", "ask") and "rule" in fields(node):
-            yield from self._reason(fields(node))
+            yield from self._reason(fields(node), mention)
         elif kind == "templatestring" and not _only_a_message(rule, node, parent):
             yield "a template string may only be a reason's message. Use `sprintf` here."
         elif kind == "arraycomprehension" and not _order_is_unused(rule, node, parent):
@@ -95,12 +95,12 @@ class Review:
         if function and function[0] != "data":
             yield from self._builtin(rule, node, _dotted(function), arguments, mention)
 
-    def _reason(self, reason: dict[str | None, Node]) -> Iterator[str]:
+    def _reason(self, reason: dict[str | None, Node], mention: Mention) -> Iterator[str]:
         name = text(reason["rule"])
         if not name or name in STOCK_RULES:
             yield "the planner is shown `rule`, so it must be a name of your own, in quotes."
         else:
-            self.names.add(name)
+            mention["rule"] = name
         for key in reason.keys() - {"rule", "message", "argument"}:
             yield f"a reason has no key `{key}`. {suggest(key, ('message', 'argument'))}"
 

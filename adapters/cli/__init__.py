@@ -25,6 +25,8 @@ COMMANDS = {
     "approvals": "list and answer the calls that wait for a person",
     "audit": "read, check and export the audit log",
     "stop": "stop a session, wherever it runs",
+    "init": "draft a policy, its tests and a CI workflow from your tools",
+    "policy": "check, test, explain, compare and build policies",
     "undo": "take actions back, or redo them",
     "doctor": "report what works on this machine, and how to fix the rest",
 }

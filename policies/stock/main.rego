@@ -10,7 +10,7 @@ verdict := {"decision": "deny", "reasons": denials} if {
 	count(denials) > 0
 } else := {"decision": "ask", "reasons": questions} if {
 	count(questions) > 0
-} else := {"decision": "allow", "reasons": waived}
+} else := {"decision": "allow", "reasons": lifted}
 
 denials := stock.deny | custom.deny
 
@@ -22,6 +22,12 @@ waived contains reason if {
 	some reason in stock.ask
 	waiver.rule == reason.rule
 	covers(waiver, reason)
+}
+
+# For the audit log.
+lifted contains object.union(reason, {"rule": "waived", "message": message}) if {
+	some reason in waived
+	message := concat("", ["A waiver lifted ", reason.rule, ". ", reason.message])
 }
 
 covers(waiver, _) if not "argument" in object.keys(waiver)

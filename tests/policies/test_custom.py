@@ -69,7 +69,7 @@ def policy(request):
         (
             action(amount=20, labels={"amount": UNTRUSTED}),
             "allow",
-            {("untrusted-argument", "amount")},
+            {("waived", "amount")},
         ),
         (
             action(amount=21, labels={"amount": UNTRUSTED}),
