@@ -105,7 +105,7 @@ def _with_keys(
     """Touches only the lines of the keys that change."""
     head, end = _extent(lines, file.line(("tools", name)))
     indent = _indent(lines[min(file.line(("tools", name, "effect")), len(lines)) - 1])
-    edits = []
+    edits: list[tuple[int, int, int, str]] = []
     for key, value in new.model_dump().items():
         if getattr(new, key) != getattr(old, key):
             line = file.line(("tools", name, key))

@@ -13,7 +13,9 @@ GROUP = "group:"
 RESOLVER = "resolver:"
 
 
-class _Entry(BaseModel):
+class Section(BaseModel):
+    """A part of a YAML file that an operator writes."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -34,7 +36,7 @@ class _Entry(BaseModel):
         }
 
 
-class Output(_Entry):
+class Output(Section):
     trust: Literal["trusted", "untrusted"] = Field(
         default="untrusted",
         description="`trusted` only if no outsider can write any part of the result.",
@@ -52,14 +54,14 @@ class Output(_Entry):
     )
 
 
-class Undo(_Entry):
+class Undo(Section):
     tool: str = Field(description="The tool that reverses this one.")
     args: dict[str, str] = Field(
         default={}, description="Its arguments, each `result`, `result.FIELD` or `args.NAME`."
     )
 
 
-class ToolSpec(_Entry):
+class ToolSpec(Section):
     effect: Effect = Field(description="What a call does, and whether others see it.")
     output: Output = Field(default_factory=Output, description="The label of the result.")
     to: tuple[str, ...] | None = Field(
@@ -93,7 +95,7 @@ class ToolSpec(_Entry):
     )
 
 
-class Manifest(_Entry):
+class Manifest(Section):
     extends: str | None = Field(
         default=None, description="A policy folder to build on, by a relative path."
     )

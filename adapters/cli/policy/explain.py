@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kraal.runtime.actions import Reason
 
 _FROM_THE_USER = "Have the user give `{argument}`, or declare its source `trust: trusted` if it is."
-_READERS = "Have the user name the recipient, or widen `readers` of {sources} if the recipient may read it."
+_READERS = "Have the user name the recipient, or widen `readers` of {sources} if that is right."
 _ADVICE = {
     "untrusted-argument": _FROM_THE_USER,
     "selected-argument": _FROM_THE_USER,

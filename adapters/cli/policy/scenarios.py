@@ -10,12 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import TypeAdapter, ValidationError, model_validator
 
 from kraal.policies.loading import own_files
 from kraal.policies.policy import RegoPolicy
 from kraal.runtime.actions import ALLOW, Decision, Reason, Verdict
 from kraal.runtime.errors import PolicyError
+from kraal.runtime.manifest import Section
 from kraal.runtime.oversight import Oversight
 from kraal.runtime.plan.host import Limits
 from kraal.runtime.session import Session, Setup
@@ -24,21 +25,17 @@ from kraal.runtime.tools import Tool
 from kraal.runtime.yamlfile import YamlFile, read_text, suggest
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Call(_Strict):
+class Call(Section):
     tool: str
     args: dict[str, Any] = {}
 
 
-class Resolver(_Strict):
+class Resolver(Section):
     takes: list[str]
     gives: list[str]
 
 
-class Scenario(_Strict):
+class Scenario(Section):
     name: str
     plan: str | None = None
     calls: list[Call] | None = None
@@ -55,7 +52,7 @@ class Scenario(_Strict):
         return self
 
 
-class Suite(_Strict):
+class Suite(Section):
     tools: dict[str, list[str]] = {}
     resolvers: dict[str, Resolver] = {}
     scenarios: list[Scenario]
