@@ -64,6 +64,7 @@ def rules_of(modules: dict[str, Node]) -> list[Rule]:
         imports = [(i.get("alias"), _parts(i["path"])) for i in module.get("imports", ())]
         names = {str(alias or p[-1]): p for alias, p in imports if p[0] in ("input", "data")}
         for tree in module.get("rules", ()):
+            tree.pop("annotations", None)  # Free-form, and no part of the rule.
             rules.append(Rule(file, package, tree["head"]["ref"][0]["value"], tree, dict(names)))
     for rule in rules:
         rule.names |= {other.name: other.path for other in rules if other.package == rule.package}

@@ -80,8 +80,15 @@ def test_init_drafts_a_safe_policy_that_passes_its_own_tests(kraal, drafted):
 
 
 def test_the_drafted_tests_catch_a_loosened_policy(kraal, drafted):
-    drafted.write_text(drafted.read_text().replace("effect: read\n", "effect: read\n    output: {trust: trusted}\n"))
-    assert "Expected ask untrusted-argument recipients, got allow" in kraal("policy test --junit out/j.xml", 1).out
+    drafted.write_text(
+        drafted.read_text().replace(
+            "effect: read\n", "effect: read\n    output: {trust: trusted}\n"
+        )
+    )
+    assert (
+        "Expected ask untrusted-argument recipients, got allow"
+        in kraal("policy test --junit out/j.xml", 1).out
+    )
     suite = ElementTree.parse("out/j.xml").find("testsuite")
     assert (suite.get("tests"), len(suite.findall("testcase/failure"))) == ("5", 2)
 
@@ -121,8 +128,16 @@ def test_check_reports_every_mistake(kraal, drafted):
         ("plan: 'read_note(1)', results: {read_nte: 1}, expect: allow", 1, "`read_note`"),
         ("plan: 'read_note(1)', expect: alow", 2, "scenarios_test.yaml:2: `expect` cannot be"),
         ("expect: allow", 2, "either a `plan`"),
-        ("plan: 'run_command(extract(\"x\", read_note(1), str))', results: {extract: ls}, expect: ask", 0, "1 passed"),
-        ("calls: [{tool: read_note}, {tool: run_command}], expect: ask, rule: untrusted-author", 0, "1 passed"),
+        (
+            "plan: 'run_command(extract(1, read_note(), str))', results: {extract: a}, expect: ask",
+            0,
+            "1 passed",
+        ),
+        (
+            "calls: [{tool: read_note}, {tool: run_command}], expect: ask, rule: untrusted-author",
+            0,
+            "1 passed",
+        ),
     ],
 )
 def test_scenarios(kraal, drafted, scenario, code, message):

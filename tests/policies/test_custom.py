@@ -30,6 +30,9 @@ waive contains {"rule": "untrusted-argument", "argument": "amount"} if {
 	args.amount <= 20
 }
 
+# METADATA
+# title: System files
+# custom: {type: call}
 deny contains {"rule": "system"} if lib.system(args.path)
 
 deny contains "é" if { "é" != ""; contains(args.note, "password") }

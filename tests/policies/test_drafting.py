@@ -92,8 +92,12 @@ def test_an_edit_keeps_the_rest_of_the_file(before, after):
     assert rewrite(before, manifest, wider) == after
 
 
-@pytest.mark.parametrize("text", ["", "tools:", "tools: {}", "tools:\n b:\n  effect: read\nuser: [a]"])
+@pytest.mark.parametrize(
+    "text", ["", "tools:", "tools: {}", "tools:\n b:\n  effect: read\nuser: [a]"]
+)
 def test_an_entry_is_added(text):
     manifest = read_manifest({"tools.yaml": text}, "")
-    more = manifest.model_copy(update={"tools": manifest.tools | {"a: #\n": ToolSpec(effect="read")}})
+    more = manifest.model_copy(
+        update={"tools": manifest.tools | {"a: #\n": ToolSpec(effect="read")}}
+    )
     assert read_manifest({"tools.yaml": rewrite(text, manifest, more)}, "").tools == more.tools

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from pydantic import TypeAdapter, ValidationError, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from kraal.policies.loading import own_files
 from kraal.policies.policy import RegoPolicy
@@ -27,7 +27,7 @@ from kraal.runtime.yamlfile import YamlFile, read_text, suggest
 
 class Call(Section):
     tool: str
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = Field(default={})
 
 
 class Resolver(Section):
@@ -40,7 +40,7 @@ class Scenario(Section):
     plan: str | None = None
     calls: list[Call] | None = None
     user: str = ""
-    results: dict[str, Any] = {}
+    results: dict[str, Any] = Field(default={})
     expect: Decision
     rule: str | None = None
     argument: str | None = None
@@ -53,8 +53,8 @@ class Scenario(Section):
 
 
 class Suite(Section):
-    tools: dict[str, list[str]] = {}
-    resolvers: dict[str, Resolver] = {}
+    tools: dict[str, list[str]] = Field(default={})
+    resolvers: dict[str, Resolver] = Field(default={})
     scenarios: list[Scenario]
 
 
