@@ -129,7 +129,8 @@ def test_check_reports_every_mistake(kraal, drafted):
         ("plan: 'read_note(1)', expect: alow", 2, "scenarios_test.yaml:2: `expect` cannot be"),
         ("expect: allow", 2, "either a `plan`"),
         (
-            "plan: 'run_command(extract(1, read_note(), str))', results: {extract: a}, expect: ask",
+            "plan: 'run_command(extract(\"\", read_note(), str))', results: {extract: a},"
+            " expect: ask",
             0,
             "1 passed",
         ),
