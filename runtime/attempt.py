@@ -44,6 +44,8 @@ class Attempt:
     action: Action = field(init=False)
     turn: str = ""
     """Names the turns that it and the calls around it hold, for tools that must not overlap."""
+    in_turn: bool = False
+    """A guard follows this tool's calls, and will want the result itself."""
     approval: Approval | None = None
     """The latest request about this call."""
     staged: Staged | None = None

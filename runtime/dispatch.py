@@ -72,7 +72,7 @@ class Dispatch:
             )
             if attempt.absorbed is not TRUSTED:
                 result = Result(result.value, result.label | attempt.absorbed)
-            text = dump_result(result, packed)
+            text = dump_result(result, packed, wrapped=bool(attempt.payload and attempt.in_turn))
             if len(text) > MAX_RESULT_BYTES:
                 raise ValueError(f"it is over {MAX_RESULT_BYTES:,} bytes")
         except Exception as error:

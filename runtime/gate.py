@@ -70,7 +70,8 @@ class Gate:
         if isinstance(args, CallError):
             self._dispatch.fail(attempt, args.error, args.label)
         watcher.get()(attempt.tool.name, attempt.site.line)
-        if attempt.tool.name not in self._in_turn:
+        attempt.in_turn = attempt.tool.name in self._in_turn
+        if not attempt.in_turn:
             return self._settle(attempt, args)
         # A sub-agent's calls take turns among themselves, since its parent may hold the turn.
         with self._ledger.db.lock(f"turn:{call.session}:{attempt.turn}"):
@@ -230,7 +231,9 @@ class Gate:
                 if verdict.decision == "deny":
                     break
                 judge = name = type(guard).__name__
-                context = self._context._replace(staged=attempt.staged, action=action)
+                context = self._context._replace(
+                    staged=attempt.staged, action=action, run=attempt.run
+                )
                 opinion = wait(guard.check(action, context))
                 if opinion.decision != "allow" and not opinion.reasons:
                     opinion = replace(opinion, reasons=(Reason(name, "The guard gave no reason."),))

@@ -178,6 +178,13 @@ class Ledger:
         total = self.spent(charge.account, charge.window) + charge.amount
         return not round(total, 9) <= charge.limit
 
+    def afford(self, charge: Charge) -> bool:
+        """Make the charge, unless it would pass its limit."""
+        with self.db.transaction():
+            if affordable := not self.exceeds(charge):
+                self.charge(charge)
+            return affordable
+
     def charge(self, charge: Charge) -> None:
         """Rows hold running totals, so that a sum over any window costs two look-ups."""
         scope = self.session if charge.window is None else SHARED

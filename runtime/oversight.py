@@ -27,6 +27,8 @@ class Context(NamedTuple):
     """The effect under judgement, once the action has a `change`."""
     action: Action | None = None
     """The action under judgement. There is none while a step is being chosen."""
+    run: int = 0
+    """The number of the plan run that the action belongs to, or 0, or below 0 in an undo."""
     tools: Mapping[str, Tool] = MappingProxyType({})
     model: Callable[[Any], Model] = lambda function: function
     """Makes a `Model` of a model's name, a framework's model or a function."""

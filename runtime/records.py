@@ -75,8 +75,11 @@ def load_action(data: dict[str, Any], spec: ToolSpec, session: str, id: str) -> 
     )
 
 
-def dump_result(result: Result, packed: Column) -> str:
+def dump_result(result: Result, packed: Column, *, wrapped: bool = False) -> str:
+    """If `packed` is `wrapped` in a framework's message, the result's own value is kept too."""
     data: dict[str, Any] = {"value": packed, "label": result.label.to_json()}
+    if wrapped:
+        data["own"] = pack(result.value)
     if result.records is not None:
         # Records differ from the whole in their readers alone.
         distinct = {label: n for n, label in enumerate(dict.fromkeys(result.records))}
@@ -94,6 +97,11 @@ def load_result(text: str) -> Result:
         distinct = [Label(label.sources, label.level, readers) for readers in data["readers"]]
         records = [distinct[n] for n in data["records"]]
     return Result(unpack(data["value"]), label, records, frozenset(data.get("trusted_fields", ())))
+
+
+def load_own_value(text: str) -> Any:
+    data = json.loads(text)
+    return unpack(data.get("own", data["value"]))
 
 
 def dump_error(error: BaseException, label: Label) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -54,7 +55,7 @@ class Session:
         self.id, self.mode, self.tools = info.id, info.mode, setup.tools
         self.ledger = ledger = store.ledger(info.id)
         self.policy = policy = setup.policy
-        self._store, self._oversight = store, setup.oversight
+        self._store, self._oversight, self._enforce = store, setup.oversight, setup.enforce
         self._context = Context(ledger, policy, tools=setup.tools, model=setup.oversight.model)
         self._gate = gate = Gate(
             self._context,
@@ -181,8 +182,13 @@ class Session:
         """The model's next step, as the selectors choose it. Raises `Halted`."""
         if self._oversight.selectors and self.ledger.status()[1] is not None:
             raise Halted("The operator stopped this session.")
+        chosen = sampler
         for selector in self._oversight.selectors:
-            sampler = Selected(selector, sampler, self._context)
+            chosen = Selected(selector, chosen, self._context)
+        if self._enforce or chosen is sampler:
+            return chosen.sample(1)[0]
+        with suppress(Halted):
+            chosen.sample(1)  # For the record alone.
         return sampler.sample(1)[0]
 
     def hidden_tools(self) -> frozenset[str]:

@@ -49,6 +49,10 @@ CREATE TABLE approvals (
     request TEXT NOT NULL, answer TEXT, held TEXT,
     UNIQUE (session, call, turn));
 CREATE INDEX approvals_waiting ON approvals (time) WHERE state = 'waiting';
+CREATE TABLE reviews (
+    id TEXT PRIMARY KEY, session TEXT NOT NULL, time DOUBLE PRECISION NOT NULL,
+    state TEXT NOT NULL, score DOUBLE PRECISION NOT NULL, step TEXT NOT NULL);
+CREATE INDEX reviews_waiting ON reviews (session) WHERE state = 'waiting';
 CREATE TABLE notes (scope TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (scope, key));
 CREATE TABLE charges (
     account TEXT, scope TEXT, time DOUBLE PRECISION NOT NULL, number BIGINT,
