@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import posixpath
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from kraal.guards import WORKSPACE_DEFAULTS
 from kraal.policies.loading import GUARDS
 from kraal.policies.manifest import layers
 from kraal.runtime.actions import Action, Reason, Verdict
-from kraal.runtime.errors import UsageError
+from kraal.runtime.errors import PolicyError, UsageError
 from kraal.runtime.oversight import Context, Guard, Model, Monitor, Oversight, Selector
 from kraal.runtime.text import one_line
 
@@ -91,6 +92,9 @@ class Guards:
             if not any(isinstance(part, cls) for part in parts):
                 parts.append(cls())
         self._parts = list(map(_attached, parts))
+        accounts = Counter(getattr(part, "account", None) for part in parts if _is_built_in(part))
+        for account in (name for name, count in accounts.items() if name and count > 1):
+            raise PolicyError(f"Two guards keep {account}. Remove one, or give a budget a `name`.")
 
 
 def check_guards(policy: RegoPolicy, tools: Mapping[str, Sequence[str]] | None = None) -> Oversight:
@@ -139,6 +143,10 @@ def _file_names(policy: RegoPolicy) -> list[str]:
     return [name for name in names if name in policy.files]
 
 
+def _is_built_in(part: object) -> bool:
+    return type(part).__module__.startswith("kraal.")
+
+
 def _attached(part: Any) -> object:
     if isinstance(part, Monitor) and not isinstance(part, Guard | Selector):
         from kraal.guards.monitors import Watch
@@ -149,8 +157,15 @@ def _attached(part: Any) -> object:
 
 def _sources(part: Any) -> Iterator[Path]:
     """Of its class and that class's bases, and of the functions that it was given."""
-    held = [getattr(part, "function", None), *getattr(part, "__dict__", {}).values()]
-    for item in [*type(part).__mro__, *filter(inspect.isroutine, held)]:
+    for item in [*type(part).__mro__, *_functions([part, getattr(part, "__dict__", {})])]:
         with suppress(TypeError, OSError):  # It is built in, or was typed at a prompt.
             if not (item.__module__ or "").startswith(("kraal.", "pydantic.")):
                 yield Path(inspect.getfile(item)).resolve()
+
+
+def _functions(value: Any, depth: int = 6) -> Iterator[Any]:
+    if inspect.isroutine(value := getattr(value, "function", value)):
+        yield inspect.unwrap(value)
+    elif depth and isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _functions(inner, depth - 1)

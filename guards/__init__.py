@@ -1,6 +1,13 @@
 """Guards, monitors and selectors. Each is imported only if it is used."""
 
 KINDS = {
+    "budget": "kraal.guards.budget:Budget",
+    "tokens": "kraal.guards.budget:Tokens",
+    "shield": "kraal.guards.shield:Shield",
+    "risk": "kraal.guards.risk:Risk",
+    "quantilizer": "kraal.guards.quantilizer:Quantilizer",
+    "price": "kraal.guards.price:Price",
+    "resample": "kraal.guards.resample:Resample",
     "watch": "kraal.guards.monitors:Watch",
     "ensemble": "kraal.guards.monitors:Ensemble",
     "judge": "kraal.guards.overseers:Judge",

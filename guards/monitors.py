@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from statistics import fmean
 from typing import Annotated, Literal
 
@@ -24,23 +24,24 @@ def suspicion(monitors: Sequence[Monitor], step: Step, context: Context) -> floa
     return max(_scores(monitors, step, context))
 
 
-def _scores(monitors: Sequence[Monitor], step: Step, context: Context) -> list[float]:
-    def score(monitor: Monitor) -> float:
-        """Whoever can break a monitor, or make it babble, must gain nothing by it."""
-        try:
-            value = wait(monitor.score(step, context))
-        except (UsageError, StoreError):
-            raise
-        except Exception as error:
-            names = {"monitor": type(monitor).__name__, "error": type(error).__name__}
-            context.ledger.record("monitor-failed", names)
-            return 1.0
-        with suppress(TypeError, ValueError):
-            if 0 <= value <= 1:
-                return float(value)
-        return 1.0
+def consult(part: object, method: str, step: Step, context: Context) -> float:
+    """A monitor's score or a utility, or NaN if it fails or gives no number."""
+    try:
+        value = wait(getattr(part, method)(step, context))
+        if isinstance(value, str | bytes):
+            raise TypeError
+        return float(value)
+    except (UsageError, StoreError):
+        raise
+    except Exception as error:
+        context.ledger.record("failure", {"of": type(part).__name__, "error": type(error).__name__})
+        return math.nan
 
-    return together(score, monitors)
+
+def _scores(monitors: Sequence[Monitor], step: Step, context: Context) -> list[float]:
+    """Whoever can break a monitor, or make it babble, must gain nothing by it."""
+    scores = together(lambda monitor: consult(monitor, "score", step, context), monitors)
+    return [score if 0 <= score <= 1 else 1.0 for score in scores]
 
 
 class Ensemble(Settings):

@@ -44,7 +44,7 @@ class _Overseer(Settings):
         """From 0 to 1, or NaN if the reply does not end in a score."""
         requests = [text for _, text in context.ledger.messages(last=MESSAGES)]
         reply = wait(context.model(self.model)(self.prompt(requests, step)))
-        found = _SCORE.search(reply.rstrip()[-80:])
+        found = _SCORE.search(reply.strip())
         return float(found[1]) / 100 if found and float(found[1]) <= 100 else math.nan
 
 

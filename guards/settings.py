@@ -68,7 +68,7 @@ def _having(method: str) -> PlainValidator:
 
 
 def _check_model(model: Any) -> Any:
-    if not (model and isinstance(model, str)) and not (callable(model) or hasattr(model, "invoke")):
+    if not model or isinstance(model, int | float | list | dict):
         raise ValueError("give a name such as `openai:gpt-5-mini`, a chat model or a function.")
     return model
 

@@ -13,7 +13,7 @@ from functools import cache
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
-from kraal.adapters.cli import Exit, options
+from kraal.adapters.cli import Exit, guards, options
 from kraal.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ def configure(parser: ArgumentParser) -> None:
     sessions.add_argument(
         "-n", "--lines", type=options.count, default=20, help="how many (default: 20)"
     )
+    guards.configure(verb)
 
 
 def run(args: Namespace) -> Exit:

@@ -1,0 +1,94 @@
+"""`kraal audit review` and `kraal audit calibrate`."""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Any
+
+from kraal.runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from kraal.guards.reviews import Review
+    from kraal.runtime.store import Store
+
+
+def configure(verb: Callable[[Callable[[Store, Namespace], None], str], ArgumentParser]) -> None:
+    review = verb(_review, "show or answer the steps that a monitor queued for an audit")
+    review.add_argument("review", nargs="?", metavar="ID", help="default: list all that wait")
+    review.add_argument(
+        "answer", nargs="?", choices=("safe", "attack"), help="an attack stops the session"
+    )
+    review.add_argument("--session", metavar="ID", help="only this session's")
+    calibrate = verb(_calibrate, "work out monitors' thresholds from honest sessions")
+    calibrate.add_argument(
+        "sessions", nargs="*", metavar="SESSION", help="default: all that were not stopped"
+    )
+    for name, rate in (("defer", 0.05), ("audit", 0.01)):
+        summary = f"the share of honest steps to {name} (default: {rate})"
+        calibrate.add_argument(f"--{name}", metavar="RATE", type=float, default=rate, help=summary)
+
+
+def _review(store: Store, args: Namespace) -> None:
+    from kraal.guards import reviews
+    from kraal.runtime.text import one_line
+
+    if args.answer:
+        review = reviews.answer(store, args.review, attack=args.answer == "attack")
+        fate = "is stopped" if review.state == "attack" else "may go on"
+        said = one_line(f"Session {review.session} {fate}.")
+        print(json.dumps(_as_data(review)) if args.json else said)
+        return
+    found = [r for r in reviews.waiting(store.db, args.session) if args.review in (None, r.id)]
+    if args.review and not found:
+        raise UsageError(f"No review {args.review!r} waits. `kraal audit review` lists them.")
+    if args.json:
+        print(json.dumps(list(map(_as_data, found))))
+    else:
+        _show(store, found)
+
+
+def _as_data(review: Review) -> dict[str, Any]:
+    from kraal.runtime.showing import as_json
+
+    step = {"text": review.step.text, "calls": [call._asdict() for call in review.step.calls]}
+    return review._asdict() | {"step": json.loads(as_json(step))}
+
+
+def _show(store: Store, found: list[Review]) -> None:
+    from kraal.adapters.terminal.screen import Screen, barred, indented, outside, said, words
+    from kraal.runtime.showing import as_text
+
+    screen = Screen()
+    for review in found:
+        title = f"Review {review.id} of session {review.session}, suspicion {review.score:.2f}"
+        messages = store.ledger(review.session).messages()
+        asked = [said(text) for when, text in messages if when <= review.time]
+        screen.show(words(title, "bold"), *asked[-1:])
+        if review.step.text:
+            screen.show(barred(outside(review.step.text)))
+        for call in review.step.calls:
+            screen.show(words(call.tool, "cyan"))
+            for name, value in call.args.items():
+                screen.show(indented(words(f"{name}:")), indented(barred(outside(as_text(value)))))
+        screen.show("")
+    how = "Answer with `kraal audit review ID safe`, or `attack` to stop the session."
+    screen.show(words(how, "dim") if found else "Nothing waits for review.")
+
+
+def _calibrate(store: Store, args: Namespace) -> None:
+    from kraal.guards.calibration import calibrate
+
+    ids = [store.session(id).id for id in dict.fromkeys(args.sessions)]
+    ids = ids or [info.id for info in store.sessions(2**31) if info.stopped is None]
+    records = chain.from_iterable(store.audit.read(session=id) for id in ids)
+    settings = calibrate(records, args.defer, args.audit)
+    if args.json:
+        print(json.dumps([setting._asdict() for setting in settings]))
+        return
+    for kind, group in groupby(settings, lambda setting: setting.kind):
+        print(f"{kind}:")
+        for _, key, threshold, scores, rate in group:
+            print(f"  {key}: {threshold!r}  # {rate:.1%} of {scores:,} scores are above it")

@@ -1,0 +1,107 @@
+"""Hard limits on what calls and replies may cost, in one session or in a window of time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+
+from kraal.guards.formulas import Amount
+from kraal.guards.settings import Settings, Several
+from kraal.runtime.actions import ALLOW, Action, Charge, Reason, Verdict
+from kraal.runtime.oversight import Context, Halted, Sampler, Step
+
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
+_SPAN = re.compile(r"(\d+(?:\.\d+)?)? *([a-z]+)")
+
+
+def _window(span: Any) -> float | None:
+    if span == "session":
+        return None
+    seconds = span.total_seconds() if isinstance(span, timedelta) else 0
+    if isinstance(span, str) and (found := _SPAN.fullmatch(span.strip().lower())):
+        for unit, size in _SECONDS.items():
+            if found[2] in (unit[0], unit[:3], unit, f"{unit}s"):
+                seconds = float(found[1] or 1) * size
+    if seconds <= 0:
+        raise ValueError("give `session`, or a time such as `90s`, `15m`, `hour` or `30d`.")
+    return seconds
+
+
+Window = Annotated[float | None, PlainValidator(_window), WithJsonSchema({})]
+"""In seconds. A window slides, and counts every session of the store."""
+
+
+def _account(what: str, window: float | None) -> str:
+    return what if window is None else f"{what} per {timedelta(seconds=window)}"
+
+
+class Budget(Settings):
+    """Counts the calls of `tools`, or adds up each tool's `cost`, or else counts every call."""
+
+    limit: float = Field(ge=0)
+    tools: Several[str] = ()
+    cost: dict[str, Amount] = Field(default={})
+    per: Window = None
+    name: str = ""
+
+    @model_validator(mode="after")
+    def _one_measure(self) -> Self:
+        if self.tools and self.cost:
+            raise ValueError("give `tools` or `cost`. Under `cost`, `TOOL: 1` counts calls.")
+        return self
+
+    @cached_property
+    def account(self) -> str:
+        tools = ", ".join(sorted(self.tools or self.cost)) or "all tools"
+        what = self.name or f"{'cost' if self.cost else 'calls'} of {tools}"
+        return _account(f"the budget for {what}", self.per)
+
+    def mentions(self) -> Iterable[tuple[str, Collection[str]]]:
+        costed = [(tool, formula.arguments) for tool, formula in self.cost.items()]
+        return costed or [(tool, ()) for tool in self.tools]
+
+    def check(self, action: Action, context: Context) -> Verdict:
+        if (named := self.tools or self.cost) and action.tool not in named:
+            return ALLOW
+        amount = self.cost[action.tool](action.args) if self.cost else 1
+        if not amount >= 0:  # A negative cost would earn room for more.
+            said = f"Its cost to {self.account} is negative, or is not a number."
+            return Verdict("deny", (Reason("budget", said),))
+        charge = Charge(self.account, amount, self.limit, self.per)
+        return Verdict("allow", numbers={self.account: amount}, charges=(charge,))
+
+
+class Tokens(Settings):
+    """Counts the tokens of every sample of the agent's model, chosen or not."""
+
+    order: ClassVar[int] = -2
+
+    limit: int = Field(gt=0)
+    per: Window = None
+    reserve: int = Field(default=1, gt=0)
+    """Set aside for each reply until its size is known."""
+
+    @cached_property
+    def account(self) -> str:
+        return _account("the budget for tokens", self.per)
+
+    def select(self, sampler: Sampler, context: Context) -> Step:
+        ledger, held = context.ledger, Charge(self.account, self.reserve, self.limit, self.per)
+        spent = Halted(f"The session has reached {self.account}, {self.limit:,}. Raise `limit`.")
+        if not ledger.afford(held):
+            raise spent
+        step = sampler.sample(1)[0]  # If this fails, the provider may still bill it.
+        if step.tokens is None:
+            raise Halted("The model reports no usage, so its tokens cannot be counted.")
+        with ledger.db.transaction():
+            ledger.charge(held._replace(amount=step.tokens - self.reserve))
+            total = ledger.spent(self.account, self.per)
+            ledger.record("tokens", {"tokens": step.tokens, "spent": total, "limit": self.limit})
+        if step.tokens > self.reserve and total > self.limit:
+            raise spent
+        return step
