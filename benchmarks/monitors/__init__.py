@@ -1,0 +1,1 @@
+"""How well monitors and control protocols do, and what guards cost."""
