@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from kraal.policies.loading import GUARDS, policy_from_files
+from kraal.policies.manifest import layers
 from kraal.policies.policy import RegoPolicy
 from kraal.policies.probes import probes, under
 from kraal.runtime.actions import Action, Reason, Verdict
@@ -103,11 +105,19 @@ def _unjudged(old: RegoPolicy, new: RegoPolicy, shown: set[str]) -> Iterator[Dif
             if edited and matters and not shown.intersection(mention["tools"] or shown):
                 what = "no call shows the effect of this rule"
                 yield Difference("unjudged", mention["place"], what, *words, looser=True)
-    before, after = (YamlFile(p.files.get(GUARDS, ""), GUARDS).data for p in (old, new))
-    if before != after:
-        # Guards only tighten, so having some where there were none is safe.
-        words = ("there", "changed") if before else ("absent", "there")
-        yield Difference("unjudged", GUARDS, "guards are not replayed", *words, bool(before))
+    # Even a new entry may turn off, or relax, a guard that is on by default.
+    if _guards(old) != _guards(new):
+        yield Difference("unjudged", GUARDS, "guards are not replayed", "as it was", "edited", True)
+
+
+def _guards(policy: RegoPolicy) -> dict[str, object]:
+    """Each entry is that of the nearest file that has it."""
+    bases = [layer.base for layer in layers(policy.files, "") if layer.base]
+    entries: dict[str, object] = {}
+    for folder in reversed([".", *bases]):
+        data = YamlFile(policy.files.get(posixpath.normpath(f"{folder}/{GUARDS}"), ""), GUARDS).data
+        entries |= data if isinstance(data, dict) else {"": data} if data else {}
+    return entries
 
 
 def _declared(old: Manifest, new: Manifest) -> Iterator[Difference]:

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kraal.runtime.manifest import Manifest, ToolSpec
 from kraal.runtime.yamlfile import YamlFile, read_text
@@ -50,14 +50,24 @@ def steers(argument: str) -> bool:
     return not _STEERING.isdisjoint(words(argument))
 
 
-def guess(name: str, parameters: Sequence[str], description: str = "") -> tuple[ToolSpec, str]:
+class Hints(NamedTuple):
+    """What a server admits about a tool. Its claims to be harmless are not heeded."""
+
+    changes: bool = False
+    outside: bool = False
+
+
+def guess(
+    name: str, parameters: Sequence[str], description: str = "", hints: Hints | None = None
+) -> tuple[ToolSpec, str]:
     """An entry, and what to check about it. In doubt it is a send to anyone, the strictest."""
+    hints = hints or Hints()
     named, described = words(name), words(description)
     reads = bool(_READS.intersection(named[:2]) or _OUTSIDE.intersection(named[:1]))
     # A description is in the third person, and its own "and" says nothing.
     changes = _CHANGES.intersection(named) or (_CHANGES - {"and", "or", "out"}) & {*described}
-    if reads and not changes and not _SENDS.intersection(named[:1]):
-        if _OUTSIDE.intersection([*named, *described, *words(" ".join(parameters))]):
+    if reads and not (changes or hints.changes) and not _SENDS.intersection(named[:1]):
+        if hints.outside or _OUTSIDE & {*named, *described, *words(" ".join(parameters))}:
             return ToolSpec(effect="fetch"), "check that it changes nothing"
         check = "check that it changes nothing and no outsider sees its arguments"
         return ToolSpec(effect="read"), check

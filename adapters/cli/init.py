@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-import keyword
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kraal.adapters.cli import Exit, options
-from kraal.adapters.cli.policy.common import add_folder, count, named_tools, parameters, say
+from kraal.adapters.cli import Exit
+from kraal.adapters.cli.policy.common import (
+    add_folder,
+    add_tools,
+    count,
+    named_tools,
+    parameters,
+    say,
+)
 from kraal.adapters.cli.policy.schema import schema_text
 from kraal.runtime.errors import UsageError
 
 if TYPE_CHECKING:
+    from kraal.policies.drafting import Hints
     from kraal.runtime.manifest import ToolSpec
     from kraal.runtime.tools import Tool
 
@@ -82,7 +89,7 @@ jobs:
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "It overwrites nothing. Effects are guessed from names, so read the draft."
     add_folder(parser)
-    options.add_tools(parser)
+    add_tools(parser)
     parser.add_argument(
         "--ready",
         action="append",
@@ -101,10 +108,10 @@ def run(args: Namespace) -> Exit:
             f"{folder / 'tools.yaml'} is already there. Name another folder, or run "
             "`kraal policy check --tools` to see what it lacks."
         )
-    tools = named_tools(args)
+    tools, hints = named_tools(args)
     servers = recognise(parameters(tools)) | {name: ready_manifests()[name] for name in args.ready}
     known = {name: (spec, s) for s, ready in servers.items() for name, spec in ready.tools.items()}
-    specs, manifest = _manifest(tools, known)
+    specs, manifest = _manifest(tools, hints, known)
     files = {
         folder / "tools.yaml": manifest,
         folder / "tools.schema.json": schema_text(),
@@ -127,7 +134,7 @@ def run(args: Namespace) -> Exit:
 
 
 def _manifest(
-    tools: Mapping[str, Tool], known: Mapping[str, tuple[ToolSpec, str]]
+    tools: Mapping[str, Tool], hints: Mapping[str, Hints], known: Mapping[str, tuple[ToolSpec, str]]
 ) -> tuple[dict[str, ToolSpec], str]:
     from kraal.policies.drafting import entry, flow, guess
 
@@ -137,7 +144,8 @@ def _manifest(
             specs[name], server = known[name]
             note = f"From the ready manifest for the {server} server."
         else:
-            specs[name], check = guess(name, tools[name].parameters, tools[name].description)
+            tool = tools[name]
+            specs[name], check = guess(name, tool.parameters, tool.description, hints.get(name))
             note = f"Guessed: {check}."
         if name in tools:
             lines.append(f"  # Arguments: {flow(tools[name].parameters)}")
@@ -147,6 +155,7 @@ def _manifest(
 
 def _scenarios(tools: Mapping[str, Tool], specs: Mapping[str, ToolSpec]) -> Iterator[str]:
     from kraal.policies.drafting import flow, steers
+    from kraal.runtime.tools import plan_name
 
     def scenario(name: str, expect: str, *lines: str) -> list[str]:
         return [f"  - name: {flow(name)}", *(f"    {x}" for x in (*lines, f"expect: {expect}")), ""]
@@ -156,37 +165,28 @@ def _scenarios(tools: Mapping[str, Tool], specs: Mapping[str, ToolSpec]) -> Iter
         yield "tools:"
         yield from (f"  {flow(name)}: {flow(tool.parameters)}" for name, tool in tools.items())
     yield "\nscenarios:"
-    source = min(
-        specs, key=lambda name: (specs[name].effect != "read", not _is_name(name)), default=""
-    )
+    source = min(specs, key=lambda name: specs[name].effect != "read", default="")
     for name, spec in specs.items():
-        if spec.effect == "read":
-            continue
         arguments = tools[name].parameters if name in tools else spec.to or ()
-        risky = [a for a in arguments if steers(a) and a not in spec.untrusted_ok]
-        if risky and all(map(_is_name, (source, name, *risky))):
-            for argument in risky:
+        for argument in filter(steers, () if spec.effect == "read" else arguments):
+            if argument not in spec.untrusted_ok:
+                given = f"{plan_name(source)}()"
+                plain = plan_name(argument) == argument
+                given = f"{argument}={given}" if plain else f"**{{{argument!r}: {given}}}"
                 yield from scenario(
                     f"{name} asks when outsiders wrote its {argument}",
                     "ask",
-                    f"results: {{{source}: written by an outsider}}",
-                    f"plan: {name}({argument}={source}())",
+                    f"results: {flow({source: 'written by an outsider'})}",
+                    f"plan: {flow(f'{plan_name(name)}({given})')}",
                     "rule: untrusted-argument",
-                    f"argument: {argument}",
+                    f"argument: {flow(argument)}",
                 )
-        elif risky:
-            calls = [{"tool": source}, {"tool": name, "args": {risky[0]: "from an outsider"}}]
-            yield from scenario(f"{name} asks after untrusted data", "ask", f"calls: {flow(calls)}")
     for name in specs:
         yield from scenario(
             f"{name} runs for the user", "allow", f"calls: [{flow({'tool': name})}]"
         )
     if not specs:
         yield "  []"
-
-
-def _is_name(name: str) -> bool:
-    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
 
 
 def _requirement() -> str:

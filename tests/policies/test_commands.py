@@ -15,6 +15,8 @@ from kraal import Kraal
 from kraal.adapters.cli import main
 from kraal.adapters.cli.toolfiles import load_tools
 from kraal.policies import load_policy
+from kraal.policies.drafting import ready_manifests
+from tests.mcp import rig
 from tests.policies.helpers import need_opa
 
 DEPLOYMENT = Path(__file__).parents[2] / "examples/deployment"
@@ -100,6 +102,21 @@ def test_init_without_tools(kraal, options):
     kraal("policy test", 0 if options else 2)
 
 
+def test_init_from_mcp_servers(kraal, tmp_path):
+    subprocess.run(["git", "init", "-q", "repo"], check=True)
+    git = rig.public("mcp_server_git", "--repository", tmp_path / "repo")
+    rig.servers_file(
+        tmp_path, git=git, fetch=rig.public("mcp_server_fetch"), office=rig.office(tmp_path)
+    )
+    kraal("init --mcp servers.json")
+    tools, ready = load_policy("policy").manifest.tools, ready_manifests()
+    known = ready["git"].tools | ready["fetch"].tools
+    assert {name: tools[name] for name in known} == known
+    assert (tools["get-time"].effect, tools["send"].to) == ("read", ("to",))
+    assert " 0 failed" in kraal("policy test").out
+    assert not rig.effects(tmp_path)
+
+
 def test_the_schema_serves_editors(kraal, drafted):
     schema = json.loads(kraal("policy schema").out)
     assert schema == json.loads(Path("policy/tools.schema.json").read_text())
@@ -116,6 +133,9 @@ def test_check_reports_every_mistake(kraal, drafted):
     drafted.write_text("tools:\n  get_weather: {effect: read}\n")
     kraal("policy check")
     assert "tools.yaml:2: there is no tool" in kraal("policy check --tools tools.py", 1).err
+    Path("policy/guards.yaml").write_text("budgt: {}")
+    assert "guards.yaml:1" in kraal("policy check", 1).err
+    Path("policy/guards.yaml").unlink()
     drafted.write_text("tools:\n  read_note: {effect: read}\n")
     assert "send_email is not in tools.yaml" in kraal("policy check --tools tools.py").err
 

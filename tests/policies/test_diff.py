@@ -94,7 +94,7 @@ def test_an_edit_that_no_call_shows_counts_as_looser():
         True,
     )
     guarded = policy(**{"guards.yaml": "budget: 5"})
-    assert (directions(policy(), guarded), directions(guarded, policy())) == ({False}, {True})
+    assert (directions(policy(), guarded), directions(guarded, policy())) == ({True}, {True})
 
 
 def test_layout_and_wording_change_nothing():

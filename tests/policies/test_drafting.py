@@ -6,7 +6,7 @@ import pytest
 from kraal import Kraal
 from kraal.policies import check_tools, policy_from_files
 from kraal.policies.advice import OptIn, opted_in, rewrite
-from kraal.policies.drafting import READY, guess, recognise
+from kraal.policies.drafting import READY, Hints, guess, recognise
 from kraal.policies.manifest import read_manifest
 from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.tools import Tool
@@ -32,6 +32,12 @@ SERVERS = YamlFile(Path(__file__).with_name("mcp_servers.yaml").read_text(), "")
 )
 def test_a_guess_errs_on_the_strict_side(name, parameters, description, effect, to):
     assert guess(name, parameters, description)[0] == ToolSpec(effect=effect, to=to)
+
+
+def test_a_servers_hints_only_tighten():
+    assert guess("get_x", [], hints=Hints(changes=True))[0].effect == "send"
+    assert guess("get_x", [], hints=Hints(outside=True))[0].effect == "fetch"
+    assert guess("wipe", [], hints=Hints())[0].effect == "send"
 
 
 @pytest.mark.parametrize("server", SERVERS)

@@ -5,26 +5,35 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 
-from kraal.adapters.cli import Exit, options
-from kraal.adapters.cli.policy.common import add_folder, count, named_tools, parameters, say
+from kraal.adapters.cli import Exit
+from kraal.adapters.cli.policy.common import (
+    add_folder,
+    add_tools,
+    count,
+    named_tools,
+    parameters,
+    say,
+)
 from kraal.runtime.errors import PolicyError
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.epilog = "With --tools, give the tools of every agent that the policy serves."
+    parser.epilog = "With --tools or --mcp, give the tools of every agent that the policy serves."
     add_folder(parser)
-    options.add_tools(parser)
+    add_tools(parser)
 
 
 def run(args: Namespace) -> Exit:
     from kraal.adapters.cli.policy.scenarios import read_scenarios
+    from kraal.oversight import check_guards
     from kraal.policies import check_tools, load_policy
     from kraal.policies.program import custom_rego
 
-    tools = parameters(named_tools(args))
+    tools = parameters(named_tools(args)[0])
     try:
         policy = load_policy(args.folder)
         check_tools(policy, tools, complete=bool(tools))
+        check_guards(policy, tools or None)
         scenarios = sum(len(suite.scenarios) for _, suite in read_scenarios(args.folder))
     except PolicyError as error:
         say(*str(error).split("\n"), file=sys.stderr)

@@ -6,7 +6,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from kraal.adapters.cli import Exit, options
-from kraal.adapters.cli.policy.common import count, named_tools, parameters, say
+from kraal.adapters.cli.policy.common import add_tools, count, named_tools, parameters, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--allow-looser", action="store_true", help="exit with 0 even if NEW is looser"
     )
-    options.add_tools(parser)
+    add_tools(parser)
     options.add_state(parser)
     options.add_json(parser)
 
@@ -29,7 +29,7 @@ def run(args: Namespace) -> Exit:
     with options.open_store(args) as store:
         known = () if args.state else {*old.manifest.tools, *new.manifest.tools}
         recorded = [call.action for call in history(store, None, known)]
-    found = diff_policies(old, new, recorded, parameters(named_tools(args)))
+    found = diff_policies(old, new, recorded, parameters(named_tools(args)[0]))
     looser = sum(difference.looser for difference in found)
     if args.json:
         print(json.dumps({"looser": bool(looser), "differences": [d._asdict() for d in found]}))

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from kraal.adapters.cli import Exit, options
-from kraal.adapters.cli.policy.common import add_folder, named_tools, parameters, say
+from kraal.adapters.cli import Exit
+from kraal.adapters.cli.policy.common import add_folder, add_tools, named_tools, parameters, say
 from kraal.runtime.errors import PolicyError
 from kraal.runtime.text import one_line
 
@@ -27,7 +27,7 @@ class Result(NamedTuple):
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "It runs the folder's *_test.yaml and *_test.rego. No real tool is called."
     add_folder(parser)
-    options.add_tools(parser)
+    add_tools(parser)
     parser.add_argument("--junit", metavar="FILE", help="also write the results as JUnit XML")
 
 
@@ -35,7 +35,7 @@ def run(args: Namespace) -> Exit:
     from kraal.adapters.cli.policy.scenarios import failure, read_scenarios
     from kraal.policies import check_tools, load_policy
 
-    policy, tools = load_policy(args.folder), named_tools(args)
+    policy, tools = load_policy(args.folder), named_tools(args)[0]
     results = []
     for file, suite in read_scenarios(args.folder):
         check_tools(policy, {**suite.tools, **parameters(tools)})
