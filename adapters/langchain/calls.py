@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,10 +19,10 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.history import last_reply, messages_in, stamp
-from kraal.adapters.langchain.interrupts import Task
+from kraal.adapters.langchain.interrupts import BadAnswer, Task
 from kraal.adapters.langchain.models import reader, unstreamed
 from kraal.adapters.langchain.requests import GatedRequest
-from kraal.adapters.langchain.strays import SubAgents, Unguarded, label_of
+from kraal.adapters.langchain.strays import SubAgents, label_of
 from kraal.adapters.langchain.threads import Conversation, Threads, checkpoint
 from kraal.frameworks.langchain import LangChainCall, Returned, runner
 from kraal.runtime import planner
@@ -29,6 +30,7 @@ from kraal.runtime.approvals import Request
 from kraal.runtime.attempt import running
 from kraal.runtime.errors import KraalError
 from kraal.runtime.labels import Label
+from kraal.runtime.ledger import Ledger
 from kraal.runtime.outcomes import Outcome
 from kraal.runtime.records import dump_label, load_label
 from kraal.runtime.stops import Pause
@@ -137,6 +139,8 @@ class Calls:
             return self._call(tool.name, call, config, key)
         except Pause as pause:
             raise pause.__cause__ or pause from None
+        except KraalError as error:
+            return _answer(call, f"Kraal could not go on: {error}")
 
     def _plan(
         self, request: ToolCallRequest, name: str, call: ToolCall, config: RunnableConfig, key: str
@@ -156,45 +160,50 @@ class Calls:
             inner = _injector._inject_tool_args(inner, request.runtime, tool.tool)
             return self._execute(tool, inner["args"], call, unstreamed(config))
 
-        try:
-            with _set(runner, run), _set(reader, self._conversation.model):
-                if name == "reveal":
-                    outcome = session.reveal(text, id=key)
-                else:
-                    outcome = planner.run_plan(session, text, key)
-        except KraalError as error:
-            return _answer(call, f"Kraal could not go on: {error}")
+        with _set(runner, run), _set(reader, self._conversation.model):
+            if name == "reveal":
+                outcome = session.reveal(text, id=key)
+            else:
+                outcome = planner.run_plan(session, text, key)
         if self._outer:  # The tool that runs this agent may return the expanded answer.
             self._outer.absorbed |= outcome.label | outcome.printed.label
         return _message(call, outcome)
 
     def _call(self, name: str, call: ToolCall, config: RunnableConfig, key: str) -> Any:
         session, args = self._conversation.session, call["args"]
-        tool = session.tools[name].run
-        live: list[Any] = []
-        options: dict[str, Any] = {"author": self._author}
-        if isinstance(tool, LangChainCall):
-            injected = {k: v for k, v in args.items() if k in tool.injected}
-            args = tool.from_model(args)
+        tool, ledger = session.tools[name], session.ledger
+        if tool.stager or not isinstance(run := tool.run, LangChainCall):
+            return _message(call, session.call(tool, args, id=key, author=self._author))
+        injected = {k: v for k, v in args.items() if k in run.injected}
+        args, outputs, errors = run.from_model(args), [], []
 
-            def execute(**valid: Any) -> list[Any]:
-                live.append(None)
-                returned = self._execute(tool, valid | injected, call, config)
-                live[0] = returned.output
-                return _record(returned)
+        def execute(**valid: Any) -> Any:
+            try:
+                value, output = self._execute(run, valid | injected, call, config)
+            except Exception as error:
+                errors.append(error)
+                raise
+            outputs.append(output)
+            wrapped = isinstance(output, ToolMessage) and output is not value
+            if not (wrapped and output.status == "success" and output.artifact is None):
+                # The value alone would not give this output again after a restart.
+                kind, data = _serializer.dumps_typed(output)
+                ledger.set_note(_output_key(ledger, key, args), [kind, b64encode(data).decode()])
+            return value if wrapped else None
 
-            options |= {"execute": execute, "payload": lambda record: record[0]}
-        try:
-            outcome = session.call(name, args, id=key, **options)
-            if outcome.status == "failed" and not live and (again := self._retry(name, key)):
-                outcome = session.call(name, args, id=again, **options)
-        except KraalError as error:
-            return _answer(call, f"Kraal could not go on: {error}")
-        if live and outcome.error and not isinstance(outcome.error, Unguarded) and not live[0]:
-            raise outcome.error  # The agent deals with a tool's errors as it did before.
-        if outcome.status != "done" or "payload" not in options or session.tools[name].stager:
+        outcome = session.call(tool, args, id=key, author=self._author, execute=execute)
+        if outcome.status == "failed" and not errors and (again := self._retry(name, key)):
+            key = again
+            outcome = session.call(tool, args, id=key, author=self._author, execute=execute)
+        if errors and outcome.error:
+            raise errors[0]  # The agent deals with its tools' errors as it did before.
+        if outcome.status != "done":
             return _message(call, outcome)
-        return live[0] if live else _replay(call, outcome.value)
+        if outputs:
+            return outputs[0]
+        if saved := ledger.note(_output_key(ledger, key, args)):
+            return _serializer.loads_typed((saved[0], b64decode(saved[1])))
+        return _format_output(outcome.value, None, call["id"], name, "success")
 
     def _retry(self, name: str, key: str) -> str | None:
         """A call that changes nothing may be retried after it has raised. Gives the next key."""
@@ -221,7 +230,7 @@ class Calls:
             with _set(runner, None):
                 return tool.invoke(args, call["id"] or "", _with(config, watch), caller_is_async())
         except Exception as error:
-            if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
+            if isinstance(error, GraphBubbleUp | BadAnswer) or is_invalid_resume(error):
                 raise Pause from error
             raise
 
@@ -244,20 +253,8 @@ def _set(variable: Any, value: Any) -> Iterator[None]:
         variable.reset(token)
 
 
-def _record(returned: Returned) -> list[Any]:
-    """The value for labelling, and what it takes to give the same output after a restart."""
-    value, output = returned
-    plain = isinstance(output, ToolMessage) and output is not value
-    if plain and output.status == "success" and output.artifact is None:
-        return [value, None]
-    return [value if plain else None, _serializer.dumps_typed(output)]
-
-
-def _replay(call: ToolCall, record: list[Any]) -> Any:
-    value, output = record
-    if output is None:
-        return _format_output(value, None, call["id"], call["name"], "success")
-    return _serializer.loads_typed(output)
+def _output_key(ledger: Ledger, key: str, args: dict[str, Any]) -> str:
+    return f"output:{key}:{ledger.digest(args)}"
 
 
 def _message(call: ToolCall, outcome: Outcome) -> ToolMessage:

@@ -13,7 +13,6 @@ from typing import Any
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
-    HumanMessage,
     SystemMessage,
     ToolMessage,
     convert_to_messages,
@@ -25,8 +24,8 @@ from kraal.runtime.session import Session
 
 UNSEEN = Label(("history",), Level.UNTRUSTED, PRIVATE)
 
-Vouch = Callable[[Sequence[BaseMessage], int], bool]
-"""Says whether the unknown message at a position adds nothing to what the model had seen."""
+Vouch = Callable[[BaseMessage], bool]
+"""Says whether an unknown message adds nothing to the label of what the model had seen."""
 
 
 class History:
@@ -51,17 +50,13 @@ class History:
                 self._ledger.set_note(self._key(message), 1)
                 self._added.append(message)
 
-    def tell(self, message: BaseMessage) -> bool:
-        self._session.tell(message.text, id=message.id)
-        return True
-
     def read(self, messages: Sequence[BaseMessage], vouch: Vouch) -> None:
         """Take in the messages that are new since the last call."""
         with self._lock:
             start = len(self._latest) if messages[: len(self._latest)] == self._latest else 0
             if new := [n for n in range(start, len(messages)) if not self.knows(messages[n])]:
                 with self._ledger.db.transaction():
-                    harmless = [_harmless(messages, n) or vouch(messages, n) for n in new]
+                    harmless = [_harmless(messages, n) or vouch(messages[n]) for n in new]
                     if not all(harmless):
                         self._session.observe(UNSEEN)
                     self.add(messages[n] for n in new)
@@ -87,10 +82,6 @@ def _harmless(messages: Sequence[BaseMessage], n: int) -> bool:
 
 def is_summary(message: BaseMessage) -> bool:
     return message.additional_kwargs.get("lc_source") == "summarization"
-
-
-def is_human(message: BaseMessage) -> bool:
-    return isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs
 
 
 def last_reply(messages: Sequence[BaseMessage]) -> AIMessage | None:

@@ -17,10 +17,11 @@ from typing import Any
 
 from langchain.agents.middleware.human_in_the_loop import ActionRequest, HITLRequest, ReviewConfig
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CALL, CONFIG_KEY_SCRATCHPAD
+from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Command, Interrupt
+from langgraph.types import Interrupt
 
+from kraal.adapters.langchain.inputs import resume_value
 from kraal.runtime.approvals import Answer, Approvals, Request
 from kraal.runtime.errors import UsageError
 from kraal.runtime.ledger import Ledger
@@ -34,6 +35,10 @@ _FORMS = (
 )
 
 
+class BadAnswer(UsageError):
+    """The requests still wait, and the graph can be resumed again."""
+
+
 class Task:
     """One run of a tools node, which may stop and be run again."""
 
@@ -43,7 +48,7 @@ class Task:
         self._key = f"task:{self._options.get('checkpoint_ns')}"
         self._scratchpad = self._options.get(CONFIG_KEY_SCRATCHPAD)
         self._answers = len(self._scratchpad.resume) if self._scratchpad else 0
-        self._resume = _resume_value(self._options)
+        self._resume = resume_value(config)
         resumed = self._resume is not None or self._answers
         self._stopped: dict[str, Any] = (resumed and ledger.note(self._key)) or {}
 
@@ -101,20 +106,6 @@ class Task:
         return hashlib.blake2b(f"{self._key}{requests}".encode(), digest_size=16).hexdigest()
 
 
-def _resume_value(options: dict[str, Any]) -> Any:
-    """What the caller passed as `Command(resume=...)` to this very run.
-
-    The scratchpad will not do: a checkpoint keeps an earlier answer, and offers it again when the
-    graph is resumed with none.
-    """
-    while call := options.get(CONFIG_KEY_CALL):
-        loop = call.keywords["schedule_task"].__self__
-        if isinstance(loop.input, Command) and loop.input.resume is not None:
-            return loop.input.resume
-        options = loop.config["configurable"] if loop.is_nested else {}
-    return None
-
-
 def _nothing(consume: bool) -> None:
     return None
 
@@ -140,7 +131,7 @@ def _why(request: Request) -> str:
 def _read(value: Any, requests: Sequence[Request]) -> list[Answer]:
     decisions = value.get("decisions", [value]) if isinstance(value, dict) else None
     if not isinstance(decisions, list) or len(decisions) != len(requests):
-        raise UsageError(
+        raise BadAnswer(
             f"Resume with {{'decisions': [...]}}, holding {len(requests)} of {_FORMS}. "
             "Nothing was approved."
         )
@@ -156,5 +147,5 @@ def _answer(decision: Any, request: Request) -> Answer:
         case {"type": "edit", "edited_action": {"args": dict(args)} as action}:
             if action.get("name", request.tool) == request.tool and "edit" in _allowed(request):
                 return Answer(True, args)
-            raise UsageError(f"That edit of {request.tool} is not possible. Approve or reject it.")
-    raise UsageError(f"A decision is {_FORMS}. Nothing was approved.")
+            raise BadAnswer(f"That edit of {request.tool} is not possible. Approve or reject it.")
+    raise BadAnswer(f"A decision is {_FORMS}. Nothing was approved.")

@@ -16,7 +16,7 @@ from langchain.agents.middleware.types import (
     PrivateStateAttr,
 )
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.tools import BaseTool
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
@@ -25,11 +25,12 @@ from langgraph.types import Command
 
 from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.calls import Calls, Handler
-from kraal.adapters.langchain.history import is_human, is_summary, last_reply
+from kraal.adapters.langchain.history import is_summary, last_reply, stamp
 from kraal.adapters.langchain.models import ModelSampler, as_response
 from kraal.adapters.langchain.strays import check_hosted, label_of
 from kraal.adapters.langchain.threads import Conversation, Threads
 from kraal.runtime.attempt import running
+from kraal.runtime.oversight import Halted
 from kraal.runtime.session import Session
 from kraal.runtime.threads import in_thread, wait
 from kraal.wiring import Kraal
@@ -92,19 +93,10 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         self.close()
 
     def before_agent(self, state: KraalState, runtime: Any) -> dict[str, Any]:
-        """The user's words are those that end the input. No later message is theirs."""
-        messages = state["messages"]
-        conversation = self._threads.open(get_config(), messages)
-        history, start = conversation.history, len(messages)
-        while start and (is_human(messages[start - 1]) or messages[start - 1].type == "system"):
-            start -= 1
-        if start and isinstance(messages[start - 1], ToolMessage):
-            start = len(messages) - 1  # That tool may have added the others.
-        outer = running.get()  # A sub-agent's input is from its caller, and has that call's label.
-        history.read(messages, lambda _, n: n >= start and messages[n].type in ("human", "system"))
-        if not outer:
-            for message in filter(is_human, messages[start:]):
-                history.tell(message)
+        """Reads the input before other middleware can summarise it."""
+        config, messages = get_config(), state["messages"]
+        conversation = self._threads.open(config, messages)
+        conversation.read(config, messages, lambda _: False, "messages")
         return {"kraal_session": conversation.id}
 
     async def abefore_agent(self, state: KraalState, runtime: Any) -> dict[str, Any]:
@@ -117,10 +109,13 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         conversation.model = self._reader or request.model
         session = conversation.session
         # A summary made during a run is of messages that have been read already.
-        conversation.history.read(request.messages, lambda all, n: is_summary(all[n]))
+        conversation.history.read(request.messages, is_summary)
         request, names = self._offer(request, session)
         if self.kraal.oversight.selectors:
-            response = as_response(session.select(ModelSampler(request, handler)))
+            try:
+                response = as_response(session.select(ModelSampler(request, handler)))
+            except Halted as halted:
+                response = ModelResponse([AIMessage(str(halted))])
         else:
             response = handler(request)
 
@@ -151,6 +146,8 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         config, messages = request.runtime.config, request.state["messages"]
         conversation = self._conversation(request.state, request.runtime.tools, replace=False)
         conversation.model = conversation.model or self._reader or self._agent_model
+        if not stamp(last_reply(messages)):  # The run began without Kraal, or someone added this.
+            conversation.history.read(messages, lambda _: False)
         calls = Calls(self._threads, conversation, config, messages)
         output = calls.run(request, handler)
         calls.finish()
@@ -162,16 +159,11 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
     def _conversation(
         self, state: Any, tools: Iterable[Any], *, replace: bool = True
     ) -> Conversation:
-        config, id = get_config(), state.get("kraal_session")
-        if id and not running.get() and "thread_id" not in config["configurable"]:
-            conversation = self._threads.named(id)
-        else:
-            conversation = self._threads.open(config, state["messages"])
+        config, messages = get_config(), state["messages"]
+        conversation = self._threads.open(config, messages, state.get("kraal_session"))
         known = () if replace else conversation.tools
         tools = (t for t in tools if isinstance(t, BaseTool) and t.name not in known)
         self._threads.learn(conversation, (tool for tool in tools if not offers.is_ours(tool)))
-        if conversation.history.is_empty():  # It was resumed here, having begun without Kraal.
-            conversation.history.read(state["messages"], lambda *_: False)
         return conversation
 
     def _offer(

@@ -68,12 +68,6 @@ def is_ours(tool: BaseTool) -> bool:
 
 @lru_cache(maxsize=64)
 def _prompt(key: _Same) -> str:
-    for tool in key.tools:
-        if not tool.name.isidentifier():
-            raise UsageError(
-                f"A plan cannot call {tool.name!r}, which is not a Python name. "
-                "Rename the tool, or use mode='track'."
-            )
     return planner.prompt(key.tools)
 
 

@@ -60,3 +60,26 @@ class SubAgents(BaseCallbackHandler):
         if not (reads or name in self._unguarded or attempt.tool.name in self._unguarded):
             raise Unguarded(name, "was called by a sub-agent", "Give that agent a KraalMiddleware")
         attempt.absorbed |= label_of(name)
+
+
+class OutsideNodes(BaseCallbackHandler):
+    """Watches a whole graph for a tool that a node calls itself, or gives to the provider."""
+
+    raise_error = run_inline = True
+    ignore_chain = ignore_retriever = True
+
+    def __init__(self, unguarded: Collection[str]) -> None:
+        self._unguarded = unguarded
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
+        if running.get() is None and (name := serialized["name"]) not in self._unguarded:
+            raise Unguarded(name, "was called outside a ToolNode", "Move it into one")
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, **kwargs: Any) -> None:
+        tools = (kwargs.get("invocation_params") or {}).get("tools") or ()
+        check_hosted(filter(is_hosted, tools), self._unguarded)
+
+
+def is_hosted(tool: Any) -> bool:
+    """In the providers' formats, a tool that runs here has no `type`, or one that says so."""
+    return isinstance(tool, dict) and tool.get("type", "function") not in ("function", "custom")

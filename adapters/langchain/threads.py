@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
-from kraal.adapters.langchain.history import History, is_summary, stamp
+from kraal.adapters.langchain.history import History, Vouch, is_summary, stamp
+from kraal.adapters.langchain.inputs import users_words
 from kraal.adapters.langchain.models import extract
 from kraal.frameworks.langchain import LangChainCall
 from kraal.runtime.attempt import Attempt, running
@@ -41,10 +42,30 @@ class Conversation:
     tools: dict[str, BaseTool] = field(default_factory=dict)
     """All that the agent has had so far, since replaying an earlier plan needs that plan's."""
     model: BaseChatModel | None = None
+    told: str | None = None
+    """The id of the user's latest message."""
 
     @property
     def session(self) -> Session:
         return self.kraal.session(self.id)
+
+    def read(
+        self, config: RunnableConfig, messages: Sequence[BaseMessage], vouch: Vouch, key: str
+    ) -> None:
+        """Take in the history, in which only what the caller passed in is the user's."""
+        inside = running.get()  # A sub-agent's input is a call's, and its session has that label.
+        words = users_words(config, key, root=not inside)
+
+        def is_given(message: BaseMessage) -> bool:
+            return isinstance(message, HumanMessage | SystemMessage) and message.content in words
+
+        self.history.read(messages, lambda message: is_given(message) or vouch(message))
+        last = next((m for m in reversed(messages) if m.type == "human" and is_given(m)), None)
+        if last and not inside and last.id != self.told:
+            for message in messages:
+                if message.type == "human" and is_given(message):
+                    self.session.tell(str(message.text), id=message.id)
+            self.told = last.id
 
 
 class Threads:
@@ -70,7 +91,10 @@ class Threads:
             id = self._sessions.get(name) or self._latest(name)
         return self._conversation(id).session
 
-    def open(self, config: RunnableConfig, messages: Sequence[BaseMessage]) -> Conversation:
+    def open(
+        self, config: RunnableConfig, messages: Sequence[BaseMessage], known: str | None = None
+    ) -> Conversation:
+        """`known` is the session of a run that has no thread, once that has been found."""
         if outer := running.get():
             return self._inside(outer)
         options = config.get("configurable", {})
@@ -80,10 +104,7 @@ class Threads:
                 id = _cached(self._sessions, name, lambda: self._first_sight(name, messages))
         else:
             # Nodes that run side by side share a checkpoint, and so agree on a new session.
-            id = _stamped(messages) or _short(checkpoint(config) or secrets.token_hex(16))
-        return self._conversation(id)
-
-    def named(self, id: str) -> Conversation:
+            id = known or _stamped(messages) or _short(checkpoint(config) or secrets.token_hex(16))
         return self._conversation(id)
 
     def learn(self, conversation: Conversation, tools: Iterable[BaseTool]) -> None:
