@@ -6,6 +6,8 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import tools_condition
 from pydantic import Field
 
 _turn = threading.Lock()
@@ -47,3 +49,14 @@ class Scripted(BaseChatModel):
 
 def plan(source):
     return ("run_plan", {"plan": source})
+
+
+def by_hand(model, node, checkpointer=None):
+    """The usual loop of a model and a tools node."""
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_node("tools", node)
+    graph.add_edge(START, "model")
+    graph.add_conditional_edges("model", tools_condition)
+    graph.add_edge("tools", "model")
+    return graph.compile(checkpointer=checkpointer)
