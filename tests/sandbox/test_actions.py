@@ -45,6 +45,7 @@ print(__name__, x)
     assert failure.endswith("ZeroDivisionError: division by zero\n[exit code 1]")
     assert rig.python("raise SystemExit(4)") == "[exit code 4]"
     assert "SyntaxError" in rig.python("def")
+    assert rig.python("import os, pty; print(os.isatty(pty.openpty()[1]))") == "True\n"
     pool = "import multiprocessing as m\ndef f(n): return n * n\nprint(m.Pool(2).map(f, [2, 3]))"
     assert rig.python(pool) == "[4, 9]\n"
 
