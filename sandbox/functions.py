@@ -52,7 +52,7 @@ def sandboxed(tool: Tool, spec: ToolSpec, sandbox: Sandbox, workspace: Workspace
     def run(args: Mapping[str, Any]) -> Staged:
         call, modules = pack(tool, args)
         if not preload:  # Fixed by the first call, so that later arguments need no new worker.
-            preload.append(("cloudpickle", "_kraal.function", *sorted(modules)))
+            preload.append(tuple(sorted(modules)))
         return stage(sandbox, workspace, spec, Job("function", call, preload=preload[0]), interpret)
 
     return replace(tool, stager=WorkspaceStager(workspace, run) if workspace else _Bare(run))

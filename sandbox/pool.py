@@ -92,7 +92,7 @@ class Sandbox:
 
     @contextmanager
     def worker(
-        self, folder: Folder | None, preload: tuple[str, ...] = (), copy: bool = False
+        self, folder: Folder | None, preload: tuple[str, ...] | None, copy: bool = False
     ) -> Iterator[Worker]:
         """Lend out a worker. One whose action did not end cleanly is never used again."""
         key = (folder, preload, copy)
@@ -127,7 +127,7 @@ class Sandbox:
             self._live.discard(worker)
         worker.line.close()
 
-    def _start(self, folder: Folder | None, preload: tuple[str, ...], copy: bool) -> Worker:
+    def _start(self, folder: Folder | None, preload: tuple[str, ...] | None, copy: bool) -> Worker:
         from kraal.sandbox.worker import Worker, check_overlay
 
         backend = self._chosen()

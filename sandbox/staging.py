@@ -40,11 +40,10 @@ def stage(
 
     def attempt(workspace: Workspace, copy: bool) -> Staged | None:
         root = str(workspace.root)
-        with workspace.draft() as draft:
+        folder = _folder(sandbox, workspace)
+        with sandbox.worker(folder, job.preload, copy) as worker, workspace.draft() as draft:
             delta = Delta(str(draft.upper))
-            with sandbox.worker(_folder(sandbox, workspace), job.preload, copy) as worker:
-                draft.begin()
-                output = worker.run(job, delta, connections.append)
+            output = worker.run(job, delta, connections.append)
             # If it reached nobody, then nothing has happened yet, and it can start again.
             may_repeat = worker.staging == "overlay" and not connections
             if may_repeat and _met_overlay_fault(output, root):
@@ -75,19 +74,16 @@ def stage(
 
 
 def _folder(sandbox: Sandbox, workspace: Workspace) -> Folder:
-    root = workspace.root
-    state = [path for path, kind in workspace.protected.items() if kind == "state"]
+    root = f"{workspace.root}/"
+    state = [f"{path}/" for path, kind in workspace.protected.items() if kind == "state"]
     for mount in sandbox.mounts:
-        if any(path.is_relative_to(os.path.realpath(mount)) for path in state):
+        if any(path.startswith(os.path.join(os.path.realpath(mount), "")) for path in state):
             raise NoSandboxError(f"The mount {mount} would show Kraal's state. Mount less of it.")
-    hidden = [
-        str(path.relative_to(root))
-        for path in state
-        if root in path.parents and not any(other in path.parents for other in state)
-    ]
+    inside = [path for path in state if path.startswith(root)]
+    hidden = [p[len(root) : -1] for p in inside if not any(p[:-1].startswith(q) for q in inside)]
     limit = min(sandbox.limits.staged, workspace.max_change)
     try:
-        return Folder(str(root), os.stat(root).st_ino, tuple(hidden), limit)
+        return Folder(root[:-1], os.stat(root).st_ino, tuple(hidden), limit)
     except OSError as error:
         raise SandboxError(f"The workspace {root} cannot be opened: {error.strerror}.") from None
 

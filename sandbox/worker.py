@@ -41,8 +41,8 @@ class Job:
     body: bytes
     secrets: Mapping[str, str] = field(default_factory=dict)
     network: tuple[str, ...] = ()
-    preload: tuple[str, ...] = ()
-    """Modules to import once, in the worker, and not in each action."""
+    preload: tuple[str, ...] | None = None
+    """For a function: modules to import once, in the worker, and not in each action."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class Worker:
         limits: Limits,
         folder: Folder | None,
         staging: Staging | None,
-        preload: tuple[str, ...],
+        preload: tuple[str, ...] | None,
     ) -> None:
         self._limits = limits = replace(limits, staged=folder.limit) if folder else limits
         self._mirror = Mirror(folder.root, folder.hidden) if folder and staging == "copy" else None

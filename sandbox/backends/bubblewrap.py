@@ -68,7 +68,7 @@ class Bubblewrap:
             command += ["--dir", STAGE, "--ro-bind", workspace, LOWER, "--dir", WORKSPACE]
         elif staging == "copy":
             command = ["/bin/sh", "-c", _WITH_COPY, *command]
-        for path in (*fixed, "/dev/pts", "/dev", "/"):
+        for path in (*fixed, "/dev", "/"):
             command += ["--remount-ro", path]
         info = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as the launch
         told = os.dup(info.fileno())

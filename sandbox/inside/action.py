@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import linecache
 import os
@@ -35,6 +36,9 @@ class Runner:
             del os.environ[name]
         if self._kind != "overlay":
             linux.install_filter(self._filter)
+        # Commands have workers of their own, which fork faster without this.
+        functions = config["preload"] is not None
+        self._function = importlib.import_module(".function", __package__) if functions else None
 
     def run(self, stdout: int, stderr: int, result: int, tunnel: int) -> NoReturn:
         try:
@@ -55,10 +59,8 @@ class Runner:
             relay.start(tunnel)
         os.close(tunnel)
         os.environ.update(request["secrets"])
-        if request["kind"] == "function":
-            from . import function
-
-            function.run(body, result)
+        if self._function and request["kind"] == "function":
+            self._function.run(body, result)
         os.close(result)
         if request["kind"] == "shell":
             self._run_shell(body)
@@ -72,6 +74,8 @@ class Runner:
         linux.set_traceable(True)
         # When memory runs out, the kernel is to pick the action and not the worker.
         linux.put("/proc/self/oom_score_adj", "1000")
+        if self._function:
+            self._function.rehearse()
         self._view.open()
         if self._kind == "overlay":
             linux.drop_capabilities()

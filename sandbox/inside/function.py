@@ -2,19 +2,35 @@
 
 from __future__ import annotations
 
+import json
 import os
 import pickle
 import sys
 from collections.abc import Awaitable
 from typing import Any, NoReturn
 
+import cloudpickle
+
 from . import values, wire
 
 _MODULES = "/tmp/.modules"
+_NOTHING = pickle.dumps(({}, cloudpickle.dumps((lambda: 0, {}))))
 
 
 def run(call: bytes, result: int) -> NoReturn:
     process = os.getpid()
+    reply = _answer(call)
+    if os.getpid() == process:
+        wire.write(result, reply)
+    os._exit(0)
+
+
+def rehearse() -> None:
+    """A new fork copies each page that it first touches. This does that while the host is busy."""
+    json.loads(_answer(_NOTHING))
+
+
+def _answer(call: bytes) -> bytes:
     try:
         # This direction is safe: the host made the pickle.
         sources, pickled = pickle.loads(call)
@@ -25,13 +41,10 @@ def run(call: bytes, result: int) -> NoReturn:
             import asyncio
 
             value = asyncio.run(_wait(value))
-        reply = wire.encode({"value": values.flatten(value)})
+        return wire.encode({"value": values.flatten(value)})
     except BaseException as error:
         kinds = [kind.__name__ for kind in type(error).__mro__]
-        reply = wire.encode({"error": kinds, "message": str(error)})
-    if os.getpid() == process:
-        wire.write(result, reply)
-    os._exit(0)
+        return wire.encode({"error": kinds, "message": str(error)})
 
 
 def _install(sources: dict[str, bytes]) -> None:

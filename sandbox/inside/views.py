@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import marshal
 import os
@@ -28,8 +29,15 @@ class View:
     def open(self) -> None:
         """The action's process, when the host asks for it and before it is confined."""
 
+    def watch(self, action: int) -> None:
+        """The worker, when the action has started."""
+
     def overflowing(self) -> bool:
         """The worker, while the action runs and once after."""
+        return False
+
+    def untouched(self) -> bool:
+        """The worker, when the action is dead. If so, no report is needed."""
         return False
 
     def report(self, out: wire.Send) -> None:
@@ -47,6 +55,7 @@ class Overlay(View):
         self._size = f"size={config['staged'] + 8192},nr_inodes={config['entries'] + 64}"
         self._hidden: list[str] = config["hidden"]
         self._inode: int = config["inode"]
+        self._held: list[int] = []
         linux.own_namespaces()
         linux.empty_bounding_set()
 
@@ -70,9 +79,20 @@ class Overlay(View):
         linux.mount("overlay", WORKSPACE, f"{layers},userxattr,xino=off")
         linux.mount("tmpfs", PRIVATE, "size=4k", linux.READ_ONLY)
 
+    def watch(self, action: int) -> None:
+        # Its mounts are slow to take down. Held like this, they go after the host has its answer.
+        with contextlib.suppress(OSError):
+            self._held.append(os.open(f"/proc/{action}/ns/mnt", os.O_RDONLY))
+
     def overflowing(self) -> bool:
         room = os.statvfs(STAGE)
         return not (room.f_bavail and room.f_favail)
+
+    def untouched(self) -> bool:
+        with contextlib.suppress(OSError):
+            os.rmdir(_UPPER)
+            return True
+        return False
 
     def report(self, out: wire.Send) -> None:
         for path, status in tree.walk(_UPPER, lambda *_: True):
@@ -85,6 +105,8 @@ class Overlay(View):
             tree.send(out, _UPPER, path, status, _ORIGIN in marks)
 
     def clear(self) -> None:
+        while self._held:
+            os.close(self._held.pop())
         linux.call("umount2", STAGE.encode(), 2)
 
 

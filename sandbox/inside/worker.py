@@ -68,9 +68,9 @@ class Worker:
         self._runner = action.Runner(config, self._view)
         linux.set_traceable(False)
         self._fixtures = {top: set(os.listdir(top)) for top in _SCRATCH if os.access(top, os.W_OK)}
-        self._clean = self._scratch()
+        self._clean, self._terminals = self._scratch(), _terminal_modes()
         views.await_tick()
-        _preload(config["site"], config["preload"])
+        _preload(config["site"], config["preload"] or [])
         self._mapping = mmap.mmap(-1, wire.HEADER.size + wire.CHUNK, mmap.MAP_PRIVATE)
         self._mapping.madvise(_WIPE_ON_FORK)
         self._buffer = memoryview(self._mapping)
@@ -98,6 +98,7 @@ class Worker:
         start = tunnel.recv(1)
         if not start:
             return False
+        self._view.watch(child)
         if start == action.NETWORKED:
             tunnel.settimeout(5)
             sources[tunnel.fileno()] = wire.TUNNEL
@@ -109,11 +110,13 @@ class Worker:
                 pass
         if self._view.overflowing():
             self._stop("staged")
-        reusable = not _shared_memory_is_left()
+        reusable = not _shared_memory_is_left() and _terminal_modes() == self._terminals
         wire.send(wire.EXITED, wire.encode([status, reusable]))
         while start == action.NETWORKED and self._take()[0] != wire.END:
             pass
-        if self._staged and not _apart(self._report):
+        if self._view.untouched():
+            wire.send(wire.END)
+        elif self._staged and not _apart(self._report):
             self._stop("unreadable")
         tunnel.close()
         for reader, _ in pipes.values():
@@ -236,6 +239,11 @@ def _shared_memory_is_left() -> bool:
             if table.read(4096).count(b"\n") > 1:
                 return True
     return False
+
+
+def _terminal_modes() -> list[int]:
+    """Under bubblewrap these are the user's, and they do not work if mounted read-only."""
+    return [os.stat(path).st_mode for path in ("/dev/pts", "/dev/pts/ptmx")]
 
 
 def _memory_in_use() -> int:

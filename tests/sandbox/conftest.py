@@ -1,9 +1,12 @@
+import http.server
 import subprocess
+import threading
 
 import pytest
 
 from kraal.sandbox import Sandbox
 from kraal.sandbox.workspace import Workspace
+from tests.sandbox.listener import Handler
 from tests.sandbox.rig import Rig, need
 from tests.workspace.trees import build
 
@@ -52,3 +55,21 @@ def bare(request):
     """No workspace."""
     with Sandbox(need(request.param)) as sandbox:
         yield Rig(sandbox, None)
+
+
+@pytest.fixture
+def listen():
+    servers = []
+
+    def start():
+        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.seen, server.name = [], f"localhost:{server.server_port}"
+        server.handle_error = lambda *_: None
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

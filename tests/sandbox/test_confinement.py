@@ -41,7 +41,7 @@ def test_no_root_and_no_privileges(rig, tool):
 def test_only_the_workspace_and_scratch_folders_are_writable(rig):
     found = rig.shell("find / -maxdepth 3 -type d -writable -prune -print -o -path /proc -prune")
     writable = {line for line in found.splitlines() if line.startswith("/")}
-    assert writable == {"/workspace", "/tmp", "/dev/shm", "/dev/mqueue"}
+    assert writable - {"/dev/pts"} == {"/workspace", "/tmp", "/dev/shm", "/dev/mqueue"}
 
 
 def test_nothing_of_the_host_is_shown(rig, tmp_path):
@@ -106,11 +106,14 @@ def test_nothing_that_it_started_outlives_it(rig):
 
 def test_it_leaves_nothing_for_the_next(rig):
     leave = "mkdir -p /tmp/a/b; touch /tmp/a/b/c /dev/shm/d /dev/mqueue/e; chmod 0 /tmp/a/b /tmp/a"
-    look = "ls -A /tmp /dev/shm /dev/mqueue; cat /proc/sysvipc/shm; echo $LEFT; ls -A"
+    look = "stat -c %a /dev/pts /dev/pts/ptmx /dev/shm; "
+    look += "ls -A /tmp /dev/shm /dev/mqueue; cat /proc/sysvipc/shm; echo $LEFT; ls -A"
     clean = rig.shell(look)
     staged = rig.stage(f"{leave}; export LEFT=1; touch discarded")
     assert staged.value == ""
     staged.discard()
+    assert rig.shell(look) == clean
+    rig.shell("chmod 0 /dev/pts/ptmx /dev/pts /dev/shm")
     assert rig.shell(look) == clean
     assert succeeded(rig, "c('shmget', 77, 4096, 0o1600)")
     assert rig.shell(look) == clean

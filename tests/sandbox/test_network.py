@@ -1,50 +1,14 @@
 """Grants of hosts and secrets. Every listener is one that the test starts."""
 
 import hashlib
-import http.server
-import threading
 
 import pytest
 
 from kraal.runtime.errors import PolicyError, SandboxError
 from kraal.sandbox.network import Grant
+from tests.sandbox.listener import BIG
 
-BIG = bytes(range(256)) * 20_000
 TOKEN = 's3cr3t/Value+"with odd=parts'
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.seen.append((self.path, dict(self.headers), body))
-        reply = BIG if self.path == "/big" else b"hello"
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(reply)))
-        self.end_headers()
-        self.wfile.write(reply)
-
-    do_POST = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def listen():
-    servers = []
-
-    def start():
-        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.seen, server.name = [], f"localhost:{server.server_port}"
-        server.handle_error = lambda *_: None
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        servers.append(server)
-        return server
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
 
 
 def get(url: str, body: bytes | None = None) -> bytes:
