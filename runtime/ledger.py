@@ -133,6 +133,10 @@ class Ledger:
         """The calls that may have changed something, oldest first."""
         return self._calls("effect = 1 ORDER BY number")
 
+    def in_flight(self) -> list[Call]:
+        """The side effects outside plans that have started and not ended."""
+        return self._calls("run = 0 AND effect = 1 AND state = 'started'")
+
     def is_unknown(self, digest: str) -> bool:
         return bool(self._calls("digest = ? AND state = 'unknown' LIMIT 1", digest))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kraal.runtime.outcomes import Outcome
@@ -46,6 +46,7 @@ def _tool(name: str, description: str, argument: str) -> dict[str, Any]:
 
 RUN_PLAN = _tool("run_plan", "Run a Python plan.", "plan")
 REVEAL = _tool("reveal", "Ask the user to let you read a handle's hidden value.", "handle")
+TOOLS = {tool["name"]: tool for tool in (RUN_PLAN, REVEAL)}
 
 
 def prompt(tools: Iterable[Tool]) -> str:
@@ -64,3 +65,17 @@ def run_plan(session: Session, plan: str, id: str | None = None) -> Outcome:
         said = f"{failures} plans have failed, so no more are run. Tell the user what is left."
         return Outcome("failed", for_model=said, message=said)
     return session.run_plan(plan, id=id)
+
+
+def answer(session: Session, name: str, args: Mapping[str, Any], id: str) -> Outcome:
+    """Carry out a planner's call of one of `TOOLS`."""
+    if name not in TOOLS:
+        said = f"Call {name} from a plan that you pass to run_plan."
+        return Outcome("failed", for_model=said, message=said)
+    (argument,) = TOOLS[name]["parameters"]["required"]
+    # Models misname a lone argument, and it can mean only one thing.
+    text = next(iter(args.values())) if len(args) == 1 else args.get(argument)
+    if not isinstance(text, str):
+        said = f"{name} takes one string, `{argument}`."
+        return Outcome("failed", for_model=said, message=said)
+    return session.reveal(text, id=id) if name == "reveal" else run_plan(session, text, id)

@@ -12,6 +12,7 @@ from typing import Any
 from kraal.runtime import handles
 from kraal.runtime.actions import Reason, Verdict
 from kraal.runtime.approvals import Approver, Request
+from kraal.runtime.arguments import Given
 from kraal.runtime.attempt import Attempt
 from kraal.runtime.errors import UsageError
 from kraal.runtime.extraction import Extractor
@@ -149,6 +150,22 @@ class Session:
             return replace(outcome, label=TRUSTED)
         self.observe(label := found.label.at(Level.UNTRUSTED))
         return replace(outcome, label=label)
+
+    def confirm(self, tool: Tool, given: Given, reason: Reason, *, id: str) -> Outcome:
+        """Put a host's own question to the user, as a call that no model wrote or will see."""
+        floor = Verdict("ask", (reason,))
+        return self._call(Attempt(tool, given, TRUSTED, f"confirm:{id}", floor=floor))
+
+    def recover(self) -> None:
+        """Mark as unknown the side effects whose process died, so that making one again asks.
+
+        For a host whose callers do not repeat a call's id when they try it again.
+        """
+        for call in self.ledger.in_flight():
+            with self.ledger.db.lock(f"call:{self.id}:{call.key}"), self.ledger.db.transaction():
+                if self.ledger.find(0, call.key) == call:
+                    self.ledger.save(call._replace(state="unknown"))
+                    self.ledger.record("result", {"action": call.id, "state": "unknown"})
 
     def expand(self, text: str) -> str:
         """Fill in each `{{handle}}` of an answer, for display only and never for a planner."""

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from kraal.runtime.actions import Reason
 from kraal.runtime.approvals import Request
 from kraal.runtime.plan.host import Stop
+from kraal.runtime.text import inert, one_line
 
 # The gate's own rules, whose messages are fixed or the user's words.
 _SHOWN = ("rejected", "stopped", "no-sandbox")
@@ -58,3 +59,10 @@ class Pause(Stop):
 def explain(reason: Reason) -> str:
     sources = f" (from {', '.join(reason.sources)})" if reason.sources else ""
     return f"{reason.rule}: {reason.message.rstrip('.')}{sources}."
+
+
+def question(request: Request) -> str:
+    """Why a person is asked, and the diff, as plain text for a host to show by the arguments."""
+    heading = f"{request.tool} needs approval (request {request.id})."
+    lines = map(one_line, [heading, *map(explain, request.reasons)])
+    return "\n".join([*lines, inert(request.diff)]).rstrip()
