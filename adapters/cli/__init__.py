@@ -28,6 +28,7 @@ COMMANDS = {
     "init": "draft a policy, its tests and a CI workflow from your tools",
     "policy": "check, test, explain, compare and build policies",
     "undo": "take actions back, or redo them",
+    "mcp": "stand between an MCP client and its servers",
     "doctor": "report what works on this machine, and how to fix the rest",
 }
 

@@ -23,7 +23,7 @@ class Servers:
     """A context manager, sync or async. What the servers print goes to `log`, if there is one."""
 
     def __init__(self, file: str | os.PathLike[str], *, log: TextIO | None = None) -> None:
-        self.file = Path(file).expanduser().absolute()
+        self.file = Path(file).expanduser()
         self.connections: list[Connection] = []
         self._entries, self._log = read_entries(self.file), log
         ancestors = os.environ.get(_ANCESTORS, "").splitlines()

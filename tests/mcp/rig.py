@@ -5,8 +5,18 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
+from unittest.mock import patch
+
+from mcp import Client, types
+from mcp.client._memory import InMemoryTransport
+
+from kraal import Kraal
+from kraal.adapters.mcp import Servers
+from kraal.adapters.mcp.catalogue import Catalogue
+from kraal.adapters.mcp.gateway import Gateway
+from tests.mcp.office import office as office_server
 
 OFFICE = str(Path(__file__).with_name("office.py"))
 
@@ -67,3 +77,44 @@ def listening(command, port, **options):
             yield process
         finally:
             process.terminate()
+
+
+@asynccontextmanager
+async def gateway(folder, *, server=None, session=None, protocol="auto", user=None, **options):
+    """A client of a new gateway. To be quick, all three talk through memory and not pipes."""
+    if not (folder / "policy").exists():
+        policy(folder)
+    if not (folder / "servers.json").exists():
+        servers_file(folder)
+    options = {"policy": folder / "policy", "state": folder / "state", "mode": "track"} | options
+
+    def connect(launch, log):
+        return InMemoryTransport(server or office_server(Path(launch.args[-1])))
+
+    with patch("kraal.adapters.mcp.connection.stdio_client", connect), Kraal(**options) as kraal:
+        async with Servers(folder / "servers.json") as servers:
+            catalogue = Catalogue(servers, kraal, session, lambda _: None)
+            await catalogue.start()
+            transport = InMemoryTransport(Gateway(catalogue))
+            async with Client(transport, mode=protocol, elicitation_callback=user) as client:
+                client.catalogue = catalogue
+                yield client
+
+
+class User:
+    """Gives these answers to a client's questions, in order, and keeps the questions."""
+
+    def __init__(self, *answers):
+        self.answers, self.asked = list(answers), []
+
+    async def __call__(self, context, params):
+        self.asked.append(params.message)
+        answer = self.answers.pop(0)
+        if isinstance(answer, str):
+            return types.ElicitResult(action=answer)
+        content = answer if isinstance(answer, dict) else {"approve": answer}
+        return types.ElicitResult(action="accept", content=content)
+
+
+def text(result):
+    return "\n".join(block.text for block in result.content)
