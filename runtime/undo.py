@@ -28,11 +28,14 @@ class UndoReport:
     """Action ids, newest first."""
     irreversible: dict[str, str] = field(default_factory=dict)
     """Why each of these actions still stands, wholly or in part."""
+    void: list[str] = field(default_factory=list)
+    """Actions that were cut off before their commit, and so had changed nothing."""
     changes: dict[str, Change] = field(default_factory=dict)
     """In a preview: what undoing each staged action would change."""
 
     def __str__(self) -> str:
         lines = [f"Undone: {id}" for id in self.undone]
+        lines += [f"Never took effect: {id}" for id in self.void]
         lines += [f"Cannot be undone: {id}, as {why}" for id, why in self.irreversible.items()]
         return "\n".join(lines) or "There is nothing to undo."
 
@@ -40,7 +43,7 @@ class UndoReport:
 def standing(ledger: Ledger) -> list[Call]:
     """The side effects that have not been undone, newest first."""
     calls = (call for call in reversed(ledger.effects()) if call.run != COMPENSATING)
-    return [call for call in calls if _settled(ledger, call)[0] != "undone"]
+    return [call for call in calls if _settled(ledger, call)[0] not in ("undone", "void")]
 
 
 def undoable(ledger: Ledger) -> list[Call]:
@@ -76,7 +79,8 @@ class Undoer:
                     before = f"\n{report}" if report.undone or report.irreversible else ""
                     raise ConflictError(f"{call.id} was not undone. {error}{before}") from error
                 if not preview:
-                    self._settle(call, "undone" if call.id in report.undone else "irreversible")
+                    stands = "void" if call.id in report.void else "irreversible"
+                    self._settle(call, "undone" if call.id in report.undone else stands)
         return report
 
     def redo(self) -> str:
@@ -113,11 +117,14 @@ class Undoer:
         spec = self._manifest.tools.get(call.tool)
         if call.receipt is not None:
             stager = self._stager(call)
-            if preview:
+            if call.state != "done" and not stager.preview(call.receipt).entries:
+                report.void.append(call.id)
+            elif preview:
                 report.changes[call.id] = stager.preview(call.receipt)
-            elif call.state == "done" or stager.preview(call.receipt).entries:
+                report.undone.append(call.id)
+            else:
                 stager.undo(call.receipt)
-            report.undone.append(call.id)
+                report.undone.append(call.id)
         elif spec and spec.undo and call.state == "done":
             if not preview:
                 self._compensate(call, spec.undo)

@@ -56,6 +56,19 @@ def test_an_irreversible_action_is_named_and_not_skipped(world, project):
     assert "send_email#2" in str(session.undo(all=True))
 
 
+def test_an_action_cut_off_before_its_commit_is_not_called_undone(world, project):
+    kraal = world.kraal(workspace=project)
+    session = kraal.session()
+    session.run_plan(write("a"))
+    staged = kraal.tools["write_file"].stager.stage({"path": "b", "content": "x"})
+    (call,) = session.ledger.history()
+    with kraal.store.db.transaction():
+        session.ledger.save(call._replace(number=0, key="2", state="started", receipt=staged.receipt))
+    staged.discard()
+    assert str(session.undo()) == "Never took effect: write_file#2"
+    assert session.undo().undone == ["write_file#1"]
+
+
 def test_later_work_is_not_destroyed(world, project):
     session = world.kraal(workspace=project).session()
     session.run_plan(write("a", "b"))
