@@ -10,8 +10,8 @@ import hashlib
 import json
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from kraal.runtime.actions import Action, Verdict
@@ -54,6 +54,8 @@ def _link(previous: str, seq: int, when: int, session: str, kind: str, text: str
 class AuditLog:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.listeners: list[Callable[[Record], None]] = []
+        """Each is given this process's records as they commit, and must not raise."""
 
     def append(self, session: str, kind: str, body: Mapping[str, Any]) -> None:
         """Joins the caller's transaction, so that a fact and its record commit together."""
@@ -61,7 +63,10 @@ class AuditLog:
         with self._db.transaction():
             last, previous = self.head()
             row = (last + 1, time.time_ns() // 1000, session, kind, text)
-            self._db.run("INSERT INTO audit VALUES (?,?,?,?,?,?)", *row, _link(previous, *row))
+            link = _link(previous, *row)
+            self._db.run("INSERT INTO audit VALUES (?,?,?,?,?,?)", *row, link)
+            for listener in self.listeners:
+                self._db.after_commit(partial(listener, Record(*row, link)))
 
     def head(self) -> tuple[int, str]:
         """The number and hash of the latest record."""

@@ -8,7 +8,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
@@ -32,6 +32,7 @@ class Database:
     def __init__(self) -> None:
         self._mutex = threading.RLock()
         self._writer: int | None = None
+        self._after: list[Callable[[], None]] = []
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         with self._mutex:
@@ -69,6 +70,13 @@ class Database:
                 raise
             finally:
                 self._writer = None
+                callbacks, self._after = self._after, []
+        for callback in callbacks:
+            callback()
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Must be in a transaction. The callback is dropped if that rolls back."""
+        self._after.append(callback)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
@@ -153,6 +161,12 @@ class SQLite(Database):
         fcntl.lockf(self._locks, fcntl.LOCK_UN, 1, key)
 
 
+class _Locks(threading.local):
+    def __init__(self) -> None:
+        self.held: dict[int, object] = {}
+        """This thread's locks, each with the connection that it was taken on."""
+
+
 class PostgreSQL(Database):
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -164,6 +178,7 @@ class PostgreSQL(Database):
         self._url = url
         self.where = url.partition("?")[0].rpartition("@")[2]  # Without the password.
         self._connection: psycopg.Connection[Any] | None = None
+        self._locks = _Locks()
 
     def close(self) -> None:
         with self._mutex:
@@ -187,10 +202,17 @@ class PostgreSQL(Database):
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{BUSY_SECONDS}s';"
             "SELECT pg_advisory_xact_lock(1802658145, 1)"
         )
+        # Someone else may have taken over the work, so what this thread believes may be stale.
+        if any(taken_on is not self._connection for taken_on in self._locks.held.values()):
+            raise StoreError(f"The connection to {self.where} was lost. Resume the session.")
 
     def _try_lock(self, key: int) -> bool:
-        return bool(self.one("SELECT pg_try_advisory_lock(?)", key)[0])
+        with self._mutex:
+            if taken := bool(self.one("SELECT pg_try_advisory_lock(?)", key)[0]):
+                self._locks.held[key] = self._connection
+        return taken
 
     def _unlock(self, key: int) -> None:
         with suppress(StoreError):  # A lost connection has released its locks.
-            self.run("SELECT pg_advisory_unlock(?)", key)
+            if self._locks.held.pop(key, None):
+                self.run("SELECT pg_advisory_unlock(?)", key)
