@@ -62,7 +62,7 @@ class Runs:
         limits: Limits,
     ) -> None:
         self.ledger, self.gate, self.extractor = ledger, gate, extractor
-        self._tools, self._limits = tools, limits
+        self._tools, self.limits = tools, limits
         self._scope: Scope | None = None
         self._position = 0
 
@@ -141,7 +141,7 @@ class Runs:
     def _catch_up(self, scope: Scope | None) -> Scope:
         """Replay the runs that ended elsewhere, or all of them if there is no scope."""
         if scope is None:
-            scope = Scope({name: tool.returns for name, tool in self.tools.items()}, self._limits)
+            scope = Scope({name: tool.returns for name, tool in self.tools.items()}, self.limits)
             self._position = 0
         for run in read_runs(self.ledger, "position > ? ORDER BY position", self._position):
             status = run.status if run.status != "done" else "stopped"
@@ -202,7 +202,7 @@ class _Host:
         self, runs: Runs, run: PlanRun, done_before: Collection[str], *, replay: bool
     ) -> None:
         self._runs, self._run, self._done_before, self._replay = runs, run, done_before, replay
-        self.calls = 0
+        self.calls = self._extractions = 0
         self.site = NO_PLAN
         self._inputs: Collection[Labelled] = ()
 
@@ -218,8 +218,7 @@ class _Host:
     ) -> Result:
         found = self._runs.tools[tool]
         given = arguments.by_name(found, args, kwargs)
-        self.calls += 1
-        self.site, self._inputs = site, given.values()
+        self._count(site, given.values())
         run = self._run
         attempt = Attempt(
             found, given, run.author, str(self.calls), run.number, site, self._done_before
@@ -229,9 +228,8 @@ class _Host:
     def extract(
         self, instruction: Labelled, data: Labelled, schema: Labelled, site: Site
     ) -> Result:
-        self.calls += 1
-        self.site = site
-        self._inputs = inputs = (instruction, data, schema)
+        self._extractions += 1
+        self._count(site, inputs := (instruction, data, schema))
         if not self._replay:
             watcher.get()("extract", site.line)
         place = (self._run.number, str(self.calls))
@@ -239,3 +237,16 @@ class _Host:
 
     def now(self) -> float:
         return self._run.clock
+
+    def _count(self, site: Site, inputs: Collection[Labelled]) -> None:
+        """Time in tools is not charged to a plan, so only this ends an endless loop of calls."""
+        self.site, self._inputs = site, inputs
+        limits = self._runs.limits
+        if not self._replay and (
+            self.calls >= limits.calls or self._extractions > limits.extractions
+        ):
+            raise Stop(
+                f"It reached the limit of {limits.calls:,} calls or {limits.extractions:,} "
+                "extractions in one plan. Check its loops, or split the work."
+            )
+        self.calls += 1

@@ -142,6 +142,14 @@ def test_a_plan_that_hit_a_limit_leaves_no_variables(world):
     assert session.run_plan("n").value == [0]
 
 
+@pytest.mark.parametrize(("call", "made"), [("read_note()", 5), ("extract('?', 'x', int)", 2)])
+def test_an_endless_loop_of_calls_stops(world, call, made):
+    kraal = world.kraal(limits=Limits(calls=5, extractions=2), extractor=lambda _: "1")
+    outcome = kraal.session("s").run_plan(f"n = 0\nwhile True:\n    {call}\n    n += 1")
+    assert outcome.status == "failed" and "limit" in outcome.for_model
+    assert world.kraal().session("s").run_plan("n").value == made
+
+
 def test_a_resume_that_diverges_fails(world):
     kraal = world.kraal()
     kraal.answer(kraal.session("s").run_plan("read_note()\nlaunch('x')").request.id, True)
