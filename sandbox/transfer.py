@@ -78,7 +78,11 @@ class Mirror:
 
     def update(self, line: Line) -> None:
         started = time.time_ns()
-        found = dict(tree.walk(self._root, self._enter))
+        sent, gone, changed = self._sent, set(self._sent), []
+        for path, status in tree.walk(self._root, self._enter):
+            gone.discard(path)
+            if sent.get(path) != tree.stamp(status):
+                changed.append((path, status))
         batch = bytearray()
 
         def out(kind: int, body: bytes) -> None:
@@ -87,15 +91,13 @@ class Mirror:
                 line.write(bytes(batch))
                 batch.clear()
 
-        sent = self._sent
-        for path in sorted(sent.keys() - found.keys(), reverse=True):
+        for path in sorted(gone, reverse=True):
             tree.send_deleted(out, path)
             del sent[path]
-        for path, status in found.items():
-            if sent.get(path) == (stamp := tree.stamp(status)):
-                continue
-            sent[path] = stamp if _is_settled(status, started) else None
+        for path, status in changed:
+            sent[path] = tree.stamp(status) if _is_settled(status, started) else None
             if path in self._hidden and not stat.S_ISDIR(status.st_mode):
+                tree.send_deleted(out, path)
                 continue
             try:
                 tree.send(out, self._root, path, status, existed=False)

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from kraal.runtime.errors import NoSandboxError, SandboxError
 from kraal.runtime.text import one_line
 from kraal.sandbox import line
-from kraal.sandbox.backends import USER, Backend, Launch, Staging, idmap
+from kraal.sandbox.backends import USER, Backend, Launch, Staging, alias, idmap
 from kraal.sandbox.inside import wire
 from kraal.sandbox.inside.views import LOWER
 from kraal.sandbox.limits import ENTRIES, FLOOD, Limits
@@ -76,6 +76,7 @@ class Worker:
             "largest_file": max(limits.staged, limits.tmp) + 1,
             "entries": ENTRIES,
             "hidden": folder and folder.hidden,
+            "aliases": folder and alias(folder.root),
             "inode": folder and folder.inode,
         }
         try:

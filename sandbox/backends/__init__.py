@@ -56,6 +56,13 @@ class Backend(Protocol):
         """`python` holds the interpreter's arguments. `workspace` is mounted only for overlays."""
 
 
+def alias(workspace: str) -> list[str]:
+    """An overlay is also shown at its own path, which virtual environments and links name."""
+    taken = ("bin", "dev", "etc", "lib", "proc", "sbin", "sys", "usr", "workspace")
+    unusable = workspace == "/tmp" or ":" in workspace or workspace.split("/")[1] in taken
+    return [] if unusable else [workspace]
+
+
 def in_memory(data: str) -> int:
     """A descriptor to read `data` from, so that no file is left behind."""
     fd = os.memfd_create("kraal")

@@ -12,7 +12,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from kraal.runtime.errors import SandboxError
-from kraal.sandbox.backends import ENVIRONMENT, TO_LEAVE_ROOT, Launch, Staging, host, in_memory
+from kraal.sandbox.backends import (
+    ENVIRONMENT,
+    TO_LEAVE_ROOT,
+    Launch,
+    Staging,
+    alias,
+    host,
+    in_memory,
+)
 from kraal.sandbox.inside.views import LOWER, STAGE, WORKSPACE
 from kraal.sandbox.limits import Limits
 
@@ -54,9 +62,13 @@ class Bubblewrap:
         for path, size in (("/tmp", limits.tmp), ("/dev/shm", 64 * 2**20)):
             command += ["--perms", "1777", "--size", str(size), "--tmpfs", path]
         # The way to a mount in /tmp must be fixed too, or an action could put its own in place.
-        fixed = {"/".join(p.split("/")[:3]) for p in self._mounts if p.startswith("/tmp/")}
+        aliases = alias(workspace) if staging == "overlay" else []
+        in_tmp = [path for path in (*self._mounts, *aliases) if path.startswith("/tmp/")]
+        fixed = {"/".join(path.split("/")[:3]) for path in in_tmp}
         for path in fixed - set(self._mounts):
             command += ["--tmpfs", path]
+        for path in aliases:
+            command += ["--dir", path]
         for path in self._mounts:
             command += ["--dir", os.path.dirname(path), "--ro-bind", path, path]
         for path, target in host.links().items():

@@ -24,6 +24,7 @@ from kraal.sandbox.backends import (
     USER,
     Launch,
     Staging,
+    alias,
     host,
     in_memory,
 )
@@ -101,8 +102,7 @@ class Docker:
                 f"--security-opt=seccomp=/proc/self/fd/{descriptors[0]}",
                 "--security-opt=apparmor=unconfined",
                 _bind(workspace, LOWER),
-                f"--tmpfs={STAGE}:ro",
-                f"--tmpfs={WORKSPACE}:ro",
+                *map(_empty, (STAGE, WORKSPACE, *alias(workspace))),
             ]
         elif staging == "copy":
             # A volume takes its owner from the image. In any but our own, that is root.
@@ -126,7 +126,7 @@ class Docker:
         """Make up for what a named image has and lacks."""
         # Its volumes would be writable, and would carry files from one action to the next.
         volumes = self._engine.volumes(self._image) - {"/tmp", WORKSPACE}
-        self._options += [f"--tmpfs={path}:ro" for path in sorted(volumes)]
+        self._options += map(_empty, sorted(volumes))
         probe = self._command((), ("-c", "import ctypes, sys; sys.exit(sys.version_info < (3, 9))"))
         if subprocess.run(probe, input=b"", capture_output=True, start_new_session=True).returncode:
             if not self.local:
@@ -140,3 +140,8 @@ def _bind(source: str, target: str) -> str:
     line = io.StringIO()
     csv.writer(line).writerow(["type=bind", f"src={source}", f"dst={target}", "readonly"])
     return f"--mount={line.getvalue().rstrip()}"
+
+
+def _empty(target: str) -> str:
+    """A folder that only root can write to."""
+    return f"--tmpfs={target}:mode=755,size=4k"

@@ -41,20 +41,23 @@ def walk(
         if not enter(folder, status):
             continue
         prefix = folder and folder + "/"
-        # On the host, the user may delete things while we look.
+        # On the host, the user may delete or replace things while we look.
         try:
-            entries = list(os.scandir(f"{root}/{folder}"))
-        except FileNotFoundError:
+            fd = os.open(f"{root}/{folder}", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except (FileNotFoundError, NotADirectoryError):
             continue
-        for entry in entries:
-            try:
-                status = entry.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            if stat.S_ISDIR(status.st_mode):
-                folders.append((prefix + entry.name, status))
-            else:
-                yield prefix + entry.name, status
+        try:
+            for name in os.listdir(fd):
+                try:
+                    status = os.lstat(name, dir_fd=fd)
+                except FileNotFoundError:
+                    continue
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append((prefix + name, status))
+                else:
+                    yield prefix + name, status
+        finally:
+            os.close(fd)
 
 
 def send(out: wire.Send, root: str, path: str, status: os.stat_result, existed: bool) -> None:

@@ -7,6 +7,7 @@ import json
 import marshal
 import os
 import stat
+import sys
 import time
 from typing import Any
 
@@ -54,6 +55,7 @@ class Overlay(View):
         # A little over the limit, so that to be full is to have passed it.
         self._size = f"size={config['staged'] + 8192},nr_inodes={config['entries'] + 64}"
         self._hidden: list[str] = config["hidden"]
+        self._aliases: list[str] = config["aliases"]
         self._inode: int = config["inode"]
         self._held: list[int] = []
         linux.own_namespaces()
@@ -77,6 +79,8 @@ class Overlay(View):
         linux.call("unshare", linux.NEW_MOUNTS)
         layers = f"lowerdir={_MASK}:{LOWER},upperdir={_UPPER},workdir={STAGE}/work"
         linux.mount("overlay", WORKSPACE, f"{layers},userxattr,xino=off")
+        for path in self._aliases:
+            linux.call("mount", WORKSPACE.encode(), os.fsencode(path), None, linux.BIND, None)
         linux.mount("tmpfs", PRIVATE, "size=4k", linux.READ_ONLY)
 
     def watch(self, action: int) -> None:
@@ -130,6 +134,9 @@ class Copy(View):
     """A copy that the host brings up to date before each action. It needs nothing of the kernel."""
 
     def __init__(self, config: dict[str, Any]) -> None:
+        with open("/proc/self/mounts", "rb") as mounts:
+            if f" {WORKSPACE}/".encode() in mounts.read():
+                sys.exit(f"Python or a mount is within {WORKSPACE}, where the copy goes. Move it")
         self._limit: int = config["staged"]
         self._index = os.memfd_create("index")
         self._save({})

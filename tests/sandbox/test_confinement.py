@@ -143,7 +143,9 @@ print(sorted(found))  # marker-9
 
 
 def test_the_state_cannot_be_read(rig):
-    assert "what the state" not in rig.shell("grep -rs state /workspace /.kraal; cat var/state/*")
+    assert "what the state" not in rig.shell(
+        "grep -rs state /workspace /.kraal /tmp/py*; cat var/state/*"
+    )
     assert rig.shell("ls -A var/state; cat policy/*") == "tools: {}\n"
 
 

@@ -158,10 +158,16 @@ def test_a_replaced_workspace_and_more_mounts(backend, workspace, tmp_path):
         said = rig.shell(
             f"cd {tmp_path}; ls; cat data/b; ! (touch data/c || mv data x) 2>/dev/null"
         )
-        assert said == "data\nshown\n"
+        assert said == "data\nproject\nshown\n"
         workspace.root.rename(tmp_path / "old")
         workspace.root.mkdir()
         assert rig.shell("ls") == ""
+
+
+def test_an_overlay_is_also_at_the_workspaces_own_path(backend, workspace):
+    with Sandbox(backend) as sandbox:
+        staged = Rig(sandbox, workspace).stage(f"echo two >> {workspace.root}/a; cat a")
+    assert (staged.value, (workspace.root / "a").read_text()) == ("one\ntwo\n", "one\n")
 
 
 def test_a_mount_may_not_show_the_state(workspace, tmp_path):
