@@ -22,17 +22,16 @@ from kraal.adapters.langchain.history import last_reply, messages_in, stamp
 from kraal.adapters.langchain.interrupts import BadAnswer, Task
 from kraal.adapters.langchain.models import reader, unstreamed
 from kraal.adapters.langchain.requests import GatedRequest
-from kraal.adapters.langchain.strays import SubAgents, label_of
+from kraal.adapters.langchain.strays import SubAgents
 from kraal.adapters.langchain.threads import Conversation, Threads, checkpoint
 from kraal.frameworks.langchain import LangChainCall, Returned, runner
 from kraal.runtime import planner
 from kraal.runtime.approvals import Request
 from kraal.runtime.attempt import running
 from kraal.runtime.errors import KraalError
-from kraal.runtime.labels import Label
+from kraal.runtime.hosts import author_of_step, label_of
 from kraal.runtime.ledger import Ledger
 from kraal.runtime.outcomes import Outcome
-from kraal.runtime.records import dump_label, load_label
 from kraal.runtime.stops import Pause
 from kraal.runtime.threads import caller_is_async
 
@@ -61,7 +60,7 @@ class Calls:
         messages_key: str = "messages",
     ) -> None:
         """`shared` says that the task runs more than one of the model's calls."""
-        self._threads, self._conversation, self._config = threads, conversation, config
+        self._threads, self._conversation = threads, conversation
         self._shared, self._messages_key = shared, messages_key
         self._planning = threads.kraal.mode == "plan"
         self._reply = reply = last_reply(messages)
@@ -74,7 +73,10 @@ class Calls:
         ledger = conversation.session.ledger
         self._task = Task(config, ledger, threads.kraal.store.approvals)
         self._task.take_answers()
-        self._author = self._author_of_step() if reply and len(reply.tool_calls) > 1 else None
+        self._author = None
+        if reply and len(reply.tool_calls) > 1:
+            step = f"{self._step}:{checkpoint(config)}"
+            self._author = author_of_step(conversation.session, step)
 
     def run(self, request: ToolCallRequest, handler: Handler) -> Any:
         """`handler` may change the call or its tool. The gate sees whatever comes of that."""
@@ -115,14 +117,6 @@ class Calls:
             ids = dict.fromkeys(id for id in (*order, *waiting) if id in waiting)
             raise self._task.ask([waiting[id] for id in ids])
 
-    def _author_of_step(self) -> Label:
-        """Calls that were written together do not see each other's results, whichever is first."""
-        session, key = self._conversation.session, f"author:{self._step}:{checkpoint(self._config)}"
-        with session.ledger.db.transaction():
-            if not (text := session.ledger.note(key)):
-                session.ledger.set_note(key, text := dump_label(session.author))
-        return load_label(text)
-
     def _invoke(
         self, request: ToolCallRequest, tool: Any, call: ToolCall, config: RunnableConfig
     ) -> Any:
@@ -145,11 +139,6 @@ class Calls:
     def _plan(
         self, request: ToolCallRequest, name: str, call: ToolCall, config: RunnableConfig, key: str
     ) -> ToolMessage:
-        session, text = self._conversation.session, offers.argument(call)
-        if name not in offers.PLANNING:
-            return _answer(call, f"Call {name} from a plan that you pass to run_plan.")
-        if text is None:
-            return _answer(call, f"{name} takes one string, `{offers.PLANNING[name]}`.")
         offered = stamp(self._reply).get("tools")
 
         def run(tool: LangChainCall, args: dict[str, Any]) -> Returned:
@@ -161,10 +150,7 @@ class Calls:
             return self._execute(tool, inner["args"], call, unstreamed(config))
 
         with _set(runner, run), _set(reader, self._conversation.model):
-            if name == "reveal":
-                outcome = session.reveal(text, id=key)
-            else:
-                outcome = planner.run_plan(session, text, key)
+            outcome = planner.answer(self._conversation.session, name, call["args"], key)
         if self._outer:  # The tool that runs this agent may return the expanded answer.
             self._outer.absorbed |= outcome.label | outcome.printed.label
         return _message(call, outcome)

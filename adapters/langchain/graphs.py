@@ -84,9 +84,8 @@ def guard(
     others: list[str] = []
 
     def swap(bound: Any, path: str) -> Any:
-        if isinstance(getattr(getattr(bound, "func", None), "__self__", None), _Guard) or (
-            "KraalMiddleware" in path
-        ):
+        wrapped = isinstance(bound, ToolNode) and getattr(bound.func, "__self__", None)
+        if isinstance(wrapped, _Guard) or "KraalMiddleware" in path:
             raise UsageError(f"Kraal guards this graph already, at {path}. Use it as it is.")
         if isinstance(bound, ToolNode):
             guarded.append(path)
@@ -98,9 +97,13 @@ def guard(
                 for name, node in bound.nodes.items()
             }
             return bound.copy({"nodes": nodes})
-        for wrapper, field in ((RunnableBinding, "bound"), (RunnableWithFallbacks, "runnable")):
-            if isinstance(bound, wrapper):
-                return bound.model_copy(update={field: swap(getattr(bound, field), path)})
+        if isinstance(bound, RunnableBinding):
+            return bound.model_copy(update={"bound": swap(bound.bound, path)})
+        if isinstance(bound, RunnableWithFallbacks) and isinstance(bound.runnable, ToolNode):
+            raise UsageError(
+                f"The fallbacks of {path} would swallow each request for approval. "
+                "Give the ToolNode `handle_tool_errors` instead."
+            )
         if not path.endswith("__start__"):
             others.append(path)
         return bound

@@ -19,10 +19,8 @@ from langchain_core.messages import (
 )
 from langgraph.types import Command
 
-from kraal.runtime.labels import PRIVATE, Label, Level
+from kraal.runtime.hosts import UNSEEN
 from kraal.runtime.session import Session
-
-UNSEEN = Label(("history",), Level.UNTRUSTED, PRIVATE)
 
 Vouch = Callable[[BaseMessage], bool]
 """Says whether an unknown message adds nothing to the label of what the model had seen."""

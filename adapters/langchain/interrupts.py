@@ -26,8 +26,7 @@ from kraal.runtime.approvals import Answer, Approvals, Request
 from kraal.runtime.errors import UsageError
 from kraal.runtime.ledger import Ledger
 from kraal.runtime.showing import as_json
-from kraal.runtime.stops import explain
-from kraal.runtime.text import inert, one_line
+from kraal.runtime.stops import question
 
 _FORMS = (
     "{'type': 'approve'}, {'type': 'reject', 'message': ...} or "
@@ -47,8 +46,8 @@ class Task:
         self._ledger, self._approvals = ledger, approvals
         self._key = f"task:{self._options.get('checkpoint_ns')}"
         self._scratchpad = self._options.get(CONFIG_KEY_SCRATCHPAD)
-        self._answers = len(self._scratchpad.resume) if self._scratchpad else 0
         self._resume = resume_value(config)
+        self._answers: list[Any] = self._scratchpad.resume if self._scratchpad else []
         resumed = self._resume is not None or self._answers
         self._stopped: dict[str, Any] = (resumed and ledger.note(self._key)) or {}
 
@@ -72,7 +71,9 @@ class Task:
         self._ledger.set_note(self._key, {"requests": ids})
         value = HITLRequest(
             action_requests=[
-                ActionRequest(name=r.tool, args=json.loads(as_json(r.args)), description=_why(r))
+                ActionRequest(
+                    name=r.tool, args=json.loads(as_json(r.args)), description=question(r)
+                )
                 for r in requests
             ],
             review_configs=[
@@ -86,28 +87,24 @@ class Task:
         LangGraph's count of interrupts and of subgraphs would give theirs to the next."""
         if self._scratchpad is None:
             return config
+        resumed = self._stopped.get("call") == call
+        answers = self._answers if resumed else list(self._answers)
         own = replace(
             self._scratchpad,
-            interrupt_counter=count(self._first_answer(call)).__next__,
+            resume=answers,
+            get_null_resume=self._scratchpad.get_null_resume if resumed else lambda consume: None,
+            interrupt_counter=count(self._stopped["answer"] if resumed else len(answers)).__next__,
             subgraph_counter=count(call * 1000).__next__,
         )
-        if self._stopped.get("call") != call:
-            own = replace(own, resume=list(own.resume[: self._answers]), get_null_resume=_nothing)
         return {**config, "configurable": config["configurable"] | {CONFIG_KEY_SCRATCHPAD: own}}
 
     def paused(self, call: int) -> None:
         """The tool of this call has raised an interrupt of its own, which the caller will see."""
-        self._ledger.set_note(self._key, {"call": call, "answer": self._first_answer(call)})
-
-    def _first_answer(self, call: int) -> int:
-        return self._stopped["answer"] if self._stopped.get("call") == call else self._answers
+        if self._stopped.get("call") != call:
+            self._ledger.set_note(self._key, {"call": call, "answer": len(self._answers)})
 
     def _id(self, requests: Sequence[str]) -> str:
         return hashlib.blake2b(f"{self._key}{requests}".encode(), digest_size=16).hexdigest()
-
-
-def _nothing(consume: bool) -> None:
-    return None
 
 
 def _is_interrupt_id(key: Any) -> bool:
@@ -118,14 +115,6 @@ def _allowed(request: Request) -> list[Any]:
     action = request.action
     fixed = request.tool == "reveal" or (action.change and action.spec.network)
     return ["approve", "reject"] if fixed else ["approve", "edit", "reject"]
-
-
-def _why(request: Request) -> str:
-    lines = [
-        f"{request.tool} needs approval (request {request.id}).",
-        *map(explain, request.reasons),
-    ]
-    return "\n".join([*map(one_line, lines), inert(request.diff)]).rstrip()
 
 
 def _read(value: Any, requests: Sequence[Request]) -> list[Answer]:

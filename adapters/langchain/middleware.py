@@ -27,10 +27,10 @@ from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.calls import Calls, Handler
 from kraal.adapters.langchain.history import is_summary, last_reply, stamp
 from kraal.adapters.langchain.models import ModelSampler, as_response
-from kraal.adapters.langchain.strays import check_hosted, label_of
+from kraal.adapters.langchain.strays import check_hosted
 from kraal.adapters.langchain.threads import Conversation, Threads
 from kraal.runtime.attempt import running
-from kraal.runtime.oversight import Halted
+from kraal.runtime.hosts import label_of
 from kraal.runtime.session import Session
 from kraal.runtime.threads import in_thread, wait
 from kraal.wiring import Kraal
@@ -71,8 +71,8 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
     def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
         # A plan that is resumed after a restart needs the model before any hook has been shown
         # it. This is read by `create_agent`, and is the only chance to learn it.
-        frame = inspect.currentframe()
-        while frame and frame.f_code is not inspect.unwrap(create_agent).__code__:
+        frame, code = inspect.currentframe(), inspect.unwrap(create_agent).__code__
+        while frame and frame.f_code is not code:
             frame = frame.f_back
         if frame:
             self._agent_model = frame.f_locals["model"]
@@ -112,10 +112,7 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         conversation.history.read(request.messages, is_summary)
         request, names = self._offer(request, session)
         if self.kraal.oversight.selectors:
-            try:
-                response = as_response(session.select(ModelSampler(request, handler)))
-            except Halted as halted:
-                response = ModelResponse([AIMessage(str(halted))])
+            response = as_response(session.select(ModelSampler(request, handler)))
         else:
             response = handler(request)
 

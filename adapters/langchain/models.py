@@ -6,9 +6,11 @@ import secrets
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain.chat_models import init_chat_model
 from langchain_core.callbacks import CallbackManager
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
@@ -51,8 +53,8 @@ class ModelSampler:
 
     def sample(self, n: int) -> Sequence[Step]:
         request, config = self.request, unstreamed(get_config())
-        cache = getattr(request.model, "cache", False)
-        if cache or (cache is None and get_llm_cache() is not None):
+        cached = getattr(request.model, "cache", False)
+        if cached or (cached is None and get_llm_cache() is not None):
             request = request.override(model=request.model.model_copy(update={"cache": False}))
 
         def draw(_: int) -> Step:
@@ -60,9 +62,19 @@ class ModelSampler:
             response = self.handler(request)
             reply = last_reply(response.result) or AIMessage("")
             calls = tuple(ProposedCall(call["name"], call["args"]) for call in reply.tool_calls)
-            return Step(str(reply.text), calls, response)
+            usage = reply.usage_metadata
+            return Step(str(reply.text), calls, response, usage["total_tokens"] if usage else None)
 
         return copy_context().run(together, draw, range(n))
+
+    def using(self, model: str | BaseChatModel) -> ModelSampler:
+        other = _named(model) if isinstance(model, str) else model
+        return ModelSampler(self.request.override(model=other, model_settings={}), self.handler)
+
+
+@cache
+def _named(model: str) -> BaseChatModel:
+    return init_chat_model(model)
 
 
 def as_response(step: Step) -> ModelResponse[Any]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NoReturn
 
-from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import create_model
 
@@ -15,28 +14,15 @@ from kraal.runtime import planner
 from kraal.runtime.errors import UsageError
 from kraal.runtime.tools import Tool
 
-_DESCRIBED = {tool["name"]: tool for tool in (planner.RUN_PLAN, planner.REVEAL)}
-PLANNING: dict[str, str] = {k: t["parameters"]["required"][0] for k, t in _DESCRIBED.items()}
-"""The one argument of each tool that a planner gets."""
-
 
 def planning_tools(prompt: str = "") -> list[BaseTool]:
     """`prompt` goes in the description of `run_plan`, where Kraal has no system message."""
     tools = []
-    for name, argument in PLANNING.items():
-        field: dict[str, Any] = {argument: (str, ...)}
-        text = prompt if prompt and name == "run_plan" else _DESCRIBED[name]["description"]
-        tools.append(_stand_in(name, text, create_model(name, **field)))
+    for name, described in planner.TOOLS.items():
+        fields: dict[str, Any] = dict.fromkeys(described["parameters"]["required"], (str, ...))
+        text = prompt if prompt and name == "run_plan" else described["description"]
+        tools.append(_stand_in(name, text, create_model(name, **fields)))
     return tools
-
-
-def argument(call: ToolCall) -> str | None:
-    """Models misname a lone argument, and it can mean only one thing."""
-    args = call["args"]
-    found = args.get(PLANNING.get(call["name"], ""))
-    if found is None and len(args) == 1:
-        (found,) = args.values()
-    return found if isinstance(found, str) else None
 
 
 class _Same:

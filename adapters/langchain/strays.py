@@ -8,21 +8,8 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackHandler
 
 from kraal.runtime.attempt import running
-from kraal.runtime.errors import UsageError
-from kraal.runtime.labels import PRIVATE, Label, Level
+from kraal.runtime.hosts import Unguarded, label_of
 from kraal.runtime.manifest import Manifest
-
-
-class Unguarded(UsageError):
-    def __init__(self, name: str, problem: str, fix: str) -> None:
-        super().__init__(
-            f"{name} {problem}, so Kraal cannot guard it. {fix}, or accept that with "
-            f"unguarded=[{name!r}]."
-        )
-
-
-def label_of(name: str) -> Label:
-    return Label((name,), Level.UNTRUSTED, PRIVATE)
 
 
 def check_hosted(tools: Iterable[dict[str, Any]], unguarded: Collection[str]) -> list[str]:

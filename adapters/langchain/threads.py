@@ -87,8 +87,9 @@ class Threads:
             if id is None:
                 raise UsageError("Kraal has seen none of these messages. Pass the thread id.")
         else:
-            name = str(thread["configurable"]["thread_id"] if isinstance(thread, dict) else thread)
-            id = self._sessions.get(name) or self._latest(name)
+            options = thread["configurable"] if isinstance(thread, dict) else {"thread_id": thread}
+            name = str(options.get("thread_id"))
+            id = options.get("kraal_session") or self._sessions.get(name) or self._latest(name)
         return self._conversation(id).session
 
     def open(
@@ -98,7 +99,9 @@ class Threads:
         if outer := running.get():
             return self._inside(outer)
         options = config.get("configurable", {})
-        if (thread := options.get("thread_id")) is not None:
+        if pinned := options.get("kraal_session"):
+            id = str(pinned)
+        elif (thread := options.get("thread_id")) is not None:
             with self._lock:
                 name = str(thread)
                 id = _cached(self._sessions, name, lambda: self._first_sight(name, messages))
@@ -177,7 +180,7 @@ class Threads:
         if above and outer.run == 0 and above.mode == self.kraal.mode == "track":
             conversation = self._conversation(parent)
             if conversation.session.policy.files == self.kraal.policy.files:
-                return self._conversation(parent)
+                return conversation
         salt = above.salt if above else outer.call.digest
         inner = self._conversation(f"{parent[:400]}/{_short(f'{salt}{outer.call.id}')}")
         action, session = outer.action, inner.session

@@ -6,7 +6,6 @@ and needs the value before the third, so this runs copies of the tool with those
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import cached_property, partial, wraps
@@ -22,7 +21,7 @@ from langgraph.prebuilt.tool_node import _get_all_injected_args
 from langgraph.types import Command
 from pydantic import create_model
 
-from kraal.frameworks.schemas import schema_validator
+from kraal.runtime.schemas import schema_tool
 from kraal.runtime.threads import wait
 from kraal.runtime.tools import Tool
 
@@ -77,7 +76,7 @@ class LangChainCall:
             if name == "tool_call_id"
             or _is_injected_arg_type(annotations.get(name), injected_type=InjectedToolCallId)
         ]
-        names = get_fields(self._model) if self._model else self.schema.get("properties", {})
+        names = get_fields(self._model) if self._model else self._by_schema.parameters
         self.parameters = tuple(name for name in names if name not in self.injected)
 
     @cached_property
@@ -141,6 +140,12 @@ class LangChainCall:
         return name not in self.injected and (self._names is None or name in self._names)
 
     @cached_property
+    def _by_schema(self) -> Tool:
+        # With no properties at all, LangChain passes on whatever it is given.
+        anything = {} if self.schema.get("properties") else {"additionalProperties": True}
+        return schema_tool(self.tool.name, "", anything | self.schema)
+
+    @cached_property
     def _names(self) -> set[str] | None:
         """`None` if any name may be an argument."""
         if self._model is None or getattr(self._model, "model_config", {}).get("extra") == "allow":
@@ -159,7 +164,7 @@ class LangChainCall:
     @cached_property
     def _parse(self) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
         if self._model is None:
-            return schema_validator(self.schema)
+            return self._by_schema.validate
 
         def parse(args: Mapping[str, Any]) -> dict[str, Any]:
             parsed: Any = self._parser._parse_input(dict(args), "")
@@ -182,6 +187,5 @@ class LangChainCall:
             _values.get().append(value := await tool._arun(*args, **kwargs))
             return value
 
-        run.__signature__ = inspect.signature(tool._run)  # type: ignore[attr-defined]
         vars(copy).update(_run=run, _arun=arun, _parse_input=lambda args, id: args)
         return copy
