@@ -58,13 +58,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         return Exit.PIPE_CLOSED
     except Exception as error:
-        if os.environ.get("KRAAL_DEBUG"):
-            raise
         print(f"kraal: {describe(error)}", file=sys.stderr)
         return Exit.USAGE if isinstance(error, UsageError) else Exit.FAILED
 
 
 def describe(error: Exception) -> str:
+    if os.environ.get("KRAAL_DEBUG"):
+        import traceback
+
+        return inert("".join(traceback.format_exception(error)))
     if isinstance(error, KraalError | OSError):
         return inert(str(error))
     return inert(f"{type(error).__name__}: {error}\nSet KRAAL_DEBUG=1 to see the traceback.")

@@ -41,5 +41,5 @@ def run(args: Namespace) -> Exit:
         title = words(f"{args.model.rpartition('/')[2]} · {mode}").plain
         Chat(kraal, agent, live, title).run(interactive, describe)
         again = f"kraal chat --resume {shlex.quote(session.id)}{options.state_option(args)}"
-        screen.show(words(f"To go on later: {again}", "dim"))
+        screen.show(*(words(line, "dim") for line in (str(tokens), f"To go on: {again}") if line))
         return Exit.WAITING if session.waiting() else Exit.DONE

@@ -7,10 +7,11 @@ import shlex
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from kraal.adapters.cli import Exit, models, options, working
+from kraal.adapters.cli import Exit, describe, models, options, working
 from kraal.runtime.errors import UsageError
 from kraal.runtime.text import inert
 
@@ -73,8 +74,7 @@ def run(args: Namespace) -> Exit:
             step = session.resume if source is None else lambda: session.run_plan(source)
             again = session.resume
         while True:
-            with _watching(live, kraal, session):
-                outcome = step()
+            outcome = _take(step, _watching(live, kraal, session))
             if not (args.wait and outcome.request):
                 break
             _await_answer(kraal.store, outcome.request)
@@ -85,6 +85,19 @@ def run(args: Namespace) -> Exit:
         else:
             _report(outcome, session, options.state_option(args), answers)
     return Exit[outcome.status.upper()]
+
+
+def _take(step: Callable[[], Outcome], watching: AbstractContextManager[None]) -> Outcome:
+    """Calls may have run before a provider failed, so that too is reported with its session."""
+    from kraal import Outcome
+
+    try:
+        with watching:
+            return step()
+    except (UsageError, BrokenPipeError):
+        raise
+    except Exception as error:
+        return Outcome("failed", message=describe(error))
 
 
 def _watching(live: Live | None, kraal: Kraal, session: Session) -> AbstractContextManager[None]:

@@ -70,8 +70,6 @@ def _load(place: str) -> ModuleType:
         with redirect_stdout(sys.stderr):  # Standard output may be JSON, or a protocol.
             return _execute(Path(place).resolve()) if _is_file(place) else import_module(place)
     except (Exception, SystemExit) as error:
-        if os.environ.get("KRAAL_DEBUG"):
-            raise
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f.lineno for f in frames if f.filename == os.path.realpath(place)]
         where = f", line {lines[-1]}" if lines else ""

@@ -10,6 +10,8 @@ from kraal.adapters.cli import Exit, options
 from kraal.runtime.errors import UsageError
 
 if TYPE_CHECKING:
+    from kraal import Answer, Request
+    from kraal.runtime.ledger import Call
     from kraal.runtime.store import Store
 
 
@@ -45,10 +47,10 @@ def run(args: Namespace) -> Exit:
         given = args.tools, args.mcp
         options.recall(args, store, id)
         args.policy = None  # The session has its own copy, and the folder may have changed since.
-        scopes = (call.scope or "" for call in store.ledger(id).effects())
-        if args.list or all(scope.startswith("workspace:") for scope in scopes):
+        if args.list or not any(map(_needs_tools, store.ledger(id).effects())):
             args.tools, args.mcp = given  # Files come back even when the tools no longer load.
-    with options.open_kraal(args) as kraal:
+    approver = _ask if options.has_terminal() and not args.json else None
+    with options.open_kraal(args, approver=approver) as kraal:
         session = kraal.session(id)
         if args.list:
             view = undoing.listing(session, kraal.workspace)
@@ -61,6 +63,21 @@ def run(args: Namespace) -> Exit:
     else:
         Screen().show(undoing.heading(id, args.workspace), *view.lines)
     return Exit.FAILED if view.data.get("irreversible") and not args.preview else Exit.DONE
+
+
+def _needs_tools(call: Call) -> bool:
+    from kraal.adapters.terminal.entries import facts
+
+    action = facts(call)
+    return bool(action and action.undoable) and not (call.scope or "").startswith("workspace:")
+
+
+def _ask(request: Request) -> Answer | None:
+    """A compensating call passes the gate like any other."""
+    from kraal.adapters.terminal.asking import ask
+    from kraal.adapters.terminal.screen import Screen
+
+    return ask(Screen(), request)
 
 
 def _choose(store: Store, args: Namespace) -> str | None:

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import weakref
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from langchain.agents import create_agent
@@ -81,12 +82,14 @@ class Agent:
         names = {"thread_id": session.id, "kraal_session": session.id}
         self._config: RunnableConfig = {"configurable": names, "callbacks": [tokens]}
 
+    @property
+    def paused(self) -> bool:
+        return bool(self._graph.get_state(self._config).interrupts)
+
     def say(self, text: str) -> Outcome:
         """The outcome's value is the answer, with its handles expanded for display."""
-        if waiting := self.session.waiting():
-            raise UsageError(
-                f"{waiting[0].action.id} waits for approval. Resume the session first."
-            )
+        if self.paused:
+            raise UsageError("The last request stopped for an approval. Resume that one first.")
         return self._invoke({"messages": [*self._loose_ends(), HumanMessage(text)]})
 
     def resume(self) -> Outcome:
@@ -141,25 +144,30 @@ class Agent:
             )
         if "__interrupt__" in state:
             if not (waiting := self.session.waiting()):
+                calls = self.session.ledger.history()
+                if any(call.state == "waiting" and call.run >= 0 for call in calls):  # Answered.
+                    return self._invoke(None)
                 raise UsageError("A tool asked for input of its own, which a terminal cannot give.")
-            said = f"{waiting[0].action.id} waits for approval (request {waiting[0].id})."
-            return Outcome("waiting", message=said, request=waiting[0])
-        status, message = self._ending(start)
-        return Outcome(status, state.get("kraal_answer", ""), message=message)
+            said = f"{waiting[-1].action.id} waits for approval (request {waiting[-1].id})."
+            return Outcome("waiting", message=said, request=waiting[-1])
+        return self._ending(state, start)
 
-    def _ending(self, start: int) -> tuple[Status, str]:
+    def _ending(self, state: dict[str, Any], start: int) -> Outcome:
         """A model may claim success, so the status is that of the last thing that it tried."""
-        for record in self._audit.backwards(session=self.session.id):
-            if record.seq <= start:
-                break
-            body = record.body
-            if record.kind == "outcome":
-                (run,) = read_runs(self.session.ledger, "number = ?", body["run"])
-                ended = load_outcome(run.outcome or "")
-                return ended.status, ended.message
-            if record.kind == "verdict" and body["decision"] == "deny" and "ran" not in body:
-                return "denied", f"{body['action']} was denied."
-            if record.kind == "result":
-                failed = body["state"] != "done"
-                return ("failed", f"{body['action']} failed.") if failed else ("done", "")
-        return "done", ""
+        *turn, reply = state["messages"]
+        answer = state.get("kraal_answer", "")
+        since = takewhile(lambda r: r.seq > start, self._audit.backwards(session=self.session.id))
+        last = next((r.body for r in since if r.kind in ("outcome", "verdict")), {})
+        ended = Outcome("denied" if last.get("decision") == "deny" else "done")
+        if "run" in last:
+            (run,) = read_runs(self.session.ledger, "number = ?", last["run"])
+            ended = load_outcome(run.outcome or "")
+            if answer == reply.text and not ended.label.trusted and ended.value is not None:
+                # Weak models forget to name a hidden result, and the user would never see it.
+                answer += self.session.expand(f"\n{{{{result_{run.number}}}}}")
+        if isinstance(turn[-1], ToolMessage) and turn[-1].status == "error":
+            status: Status = "denied" if ended.status == "denied" else "failed"
+            return Outcome(status, answer, message=ended.message or turn[-1].text)
+        if reply.invalid_tool_calls or not (answer or last):
+            return Outcome("failed", answer, message="The model's reply was empty or malformed.")
+        return Outcome("done", answer)

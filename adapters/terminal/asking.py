@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import sys
 import termios
-from typing import Any
+from typing import Any, TextIO, cast
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import create_app_session
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.output import create_output
 from rich.text import Text
 
 from kraal.adapters.terminal import requests
-from kraal.adapters.terminal.screen import Screen, words
+from kraal.adapters.terminal.screen import Screen, joined, words
 from kraal.runtime.approvals import Answer, Request
 from kraal.runtime.showing import as_json
 from kraal.runtime.text import inert
@@ -21,18 +22,21 @@ from kraal.runtime.text import inert
 
 def ask(screen: Screen, request: Request) -> Answer | None:
     """`None` leaves it waiting. There is no default, so a stray Enter approves nothing."""
-    action = request.action
-    choices = {"y": "approve once", "n": "reject (n REASON tells the model why)"}
-    if not (action.change and action.spec.network):
-        choices["e"] = "edit"
-    choices |= {"v": "view all", "l": "later"}
-    if destination := requests.destination(action):
-        choices["a"] = f"approve {destination} for {action.tool} in this session"
-    menu = Text("  ").join(
-        Text.assemble((f"[{key}] ", "bold cyan"), words(said)) for key, said in choices.items()
-    )
     screen.show(Text(), requests.draw(request, more="v shows all."))
-    prompt: PromptSession[str] = PromptSession(output=create_output(screen.console.file))  # type: ignore[arg-type]
+    with create_app_session(output=create_output(cast(TextIO, screen.console.file))):
+        return _choose(screen, PromptSession(), request)
+
+
+def _choose(screen: Screen, prompt: PromptSession[str], request: Request) -> Answer | None:
+    action = request.action
+    choices = {"y": "approve once", "n": "reject (n REASON)", "e": "edit"}
+    choices |= {"v": "view all", "l": "later"}
+    if request.tool == "reveal" or (action.change and action.spec.network):
+        del choices["e"]
+    menu = Text("  ").join(_choice(*item) for item in choices.items())
+    if destination := requests.destination(action):
+        choices["a"] = f"approve {destination} for {action.tool}, for this session"
+        menu = joined([menu, _choice("a", choices["a"])])
     # What was typed before the question appeared is no answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     clear_typeahead(prompt.input)
@@ -55,6 +59,10 @@ def ask(screen: Screen, request: Request) -> Answer | None:
                 return Answer(True, args)
         except EOFError:
             return None
+
+
+def _choice(key: str, said: str) -> Text:
+    return Text.assemble((f"[{key}] ", "bold cyan"), words(said))
 
 
 def _edit(screen: Screen, prompt: PromptSession[str], request: Request) -> dict[str, Any] | None:

@@ -29,10 +29,10 @@ def draw(record: Record, said: Entry, ledger: Ledger, *, follows: bool) -> Rende
         return log.entry(said)
     call = ledger.get(said.subject)
     if changed := kept_diff(ledger, call):
-        return _under(Group(words("→ staged, judged and committed", "dim"), *_short(changed)))
+        return under(Group(words("→ staged, judged and committed", "dim"), *_short(changed)))
     if not follows:
         return log.entry(said)
-    return None if call and call.effect else _under(words(f"→ {label_words(body['label'])}", "dim"))
+    return None if call and call.effect else under(words(f"→ {label_words(body['label'])}", "dim"))
 
 
 def failure(ledger: Ledger, number: int) -> RenderableType:
@@ -41,7 +41,7 @@ def failure(ledger: Ledger, number: int) -> RenderableType:
     return log.entry(Entry("failed", f"plan {number}", "", (message[:MAX_ERROR],), "bad"))
 
 
-def _under(item: RenderableType) -> RenderableType:
+def under(item: RenderableType) -> RenderableType:
     return indented(item, log.WORD_WIDTH + 3)
 
 

@@ -28,14 +28,14 @@ HELP = {
     "/undo": "[ACTION | to ACTION | all]  take back the latest action, or those named",
     "/redo": " redo the action that was undone last",
     "/diff": "[ACTION]  what this session's actions changed",
-    "/why": "[ACTION]  why a call got its verdict, and where its data came from",
+    "/why": "[ACTION]  why a call got its verdict",
     "/log": " this session's audit log",
     "/tools": " the tools, and what each may do",
     "/resume": " go on with a call that waits for approval",
     "/help": " this list",
     "/exit": " leave (or Ctrl-D)",
 }
-_KEYS = "Ctrl-C stops an action and discards what it staged. End a line with \\ to go on below."
+_KEYS = "Ctrl-C stops an action and discards what it staged.\nA \\ at its end continues a line."
 
 
 class Chat:
@@ -75,6 +75,8 @@ class Chat:
             outcome = step()
         if outcome.value:
             self._screen.show("", answer(outcome.value))
+        if outcome.status == "failed" and not outcome.value:
+            self._screen.show(indented(outside(outcome.message, "red")))
         if request := outcome.request:
             how = f"Answer with /resume, or with `kraal approvals approve {request.id}`."
             self._screen.show(words(f"{request.action.id} waits for approval. {how}", "yellow"))
@@ -82,7 +84,7 @@ class Chat:
     def _recap(self) -> None:
         for by_user, text in self._agent.history():
             self._screen.show(said(text) if by_user else answer(text), "")
-        if self._session.waiting():
+        if self._agent.paused:
             self._screen.show(words("A call waits for approval. /resume goes on.", "yellow"), "")
 
     def _piped(self) -> Iterator[str]:
@@ -160,7 +162,7 @@ class Chat:
             usage, _, summary = text.rpartition("  ")
             left = f"{name} {usage}"
             self._screen.show(Text.assemble((f"{left:<35}", "cyan"), summary.strip()))
-        self._screen.show(words(_KEYS, "dim"))
+        self._screen.show(outside(_KEYS, "dim"))
 
 
 def _summaries() -> dict[str, str]:

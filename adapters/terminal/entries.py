@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from kraal.runtime.actions import Action
-from kraal.runtime.audit import Record
+from kraal.runtime.approvals import Approvals
+from kraal.runtime.audit import AuditLog, Record
 from kraal.runtime.ledger import Call, Ledger
 from kraal.runtime.manifest import Manifest
 from kraal.runtime.showing import as_json
@@ -41,7 +42,7 @@ def describe(record: Record, values: Ledger | None = None) -> Entry:
         body = record.body
         entry = _KINDS[record.kind](body) if record.kind in _KINDS else _other(record.kind, body)
         if values and record.kind == "verdict":
-            entry = entry._replace(detail=_arguments(values, entry.subject) or entry.detail)
+            entry = entry._replace(detail=_arguments(judged(values, body)) or entry.detail)
         if not all(isinstance(text, str) for text in (*entry[:3], *entry.notes)):
             raise TypeError
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -83,8 +84,15 @@ def facts(call: Call | None) -> Action | None:
     return call.action(Manifest.model_construct()) if call else None
 
 
-def _arguments(ledger: Ledger, id: str) -> str:
-    if not (action := facts(ledger.get(id))):
+def judged(ledger: Ledger, verdict: Body) -> Action | None:
+    """The call as this verdict saw it, which an edit may have changed since."""
+    if "request" in verdict:
+        return Approvals(ledger.db, AuditLog(ledger.db)).get(verdict["request"]).request.action
+    return facts(ledger.get(verdict["action"]))
+
+
+def _arguments(action: Action | None) -> str:
+    if not action:
         return ""
     given = {name: as_json(action.args[name]) for name in action.labels if name in action.args}
     return " ".join(

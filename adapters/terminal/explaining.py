@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from kraal.adapters.terminal import log
-from kraal.adapters.terminal.entries import describe, facts, in_order
+from kraal.adapters.terminal.entries import describe, facts, in_order, judged
 from kraal.adapters.terminal.screen import barred, indented, outside, words
 from kraal.runtime.audit import AuditLog, Record
 from kraal.runtime.errors import UsageError
@@ -20,8 +20,7 @@ from kraal.runtime.showing import as_json
 def values_of(ledger: Ledger, record: Record) -> dict[str, Any]:
     if record.kind == "plan":
         return {"plan": read_runs(ledger, "number = ?", record.body["run"])[0].source}
-    call = ledger.get(record.body["action"]) if record.kind == "verdict" else None
-    action = facts(call)
+    action = judged(ledger, record.body) if record.kind == "verdict" else None
     return {"args": json.loads(as_json(action.args))} if action else {}
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import termios
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -50,6 +52,7 @@ class Live:
         self._spinner = Spinner(
             "line" if screen.console.options.ascii_only else "dots", "", style="cyan"
         )
+        self._printed: deque[tuple[int, str]] = deque()
         self._plan: list[Text] = []
         self._held: list[RenderableType] | None = None
         self._line, self._subject = 0, ""
@@ -67,10 +70,10 @@ class Live:
         ticker = threading.Thread(target=self._tick, args=(ended,), daemon=True)
         with ExitStack() as stack:
             stack.callback(watcher.reset, watcher.set(self.doing))
-            stack.enter_context(captured(lambda line: self.add(barred(outside(line, "dim")))))
             stack.enter_context(_no_echo(self.screen))
             stack.callback(self._stop)
             stack.callback(ended.set)
+            stack.enter_context(captured(self._print))
             self._start()
             ticker.start()
             yield
@@ -80,11 +83,6 @@ class Live:
         if self._interrupted:
             raise KeyboardInterrupt
         self._doing, self._line, self._since = what, line, time.monotonic()
-
-    def add(self, item: RenderableType) -> None:
-        with self._lock:
-            self._drain()
-            self._put(item)
 
     def ask(self, request: Request) -> Answer | None:
         from kraal.adapters.terminal.asking import ask
@@ -106,6 +104,10 @@ class Live:
             finally:
                 self._since = time.monotonic()
                 self._start()
+
+    def _print(self, line: str) -> None:
+        """It takes no lock, since whoever prints may hold the store's."""
+        self._printed.append((time.time_ns() // 1000, line))
 
     def _start(self) -> None:
         console = self.screen.console
@@ -140,7 +142,13 @@ class Live:
     def _drain(self) -> None:
         for record in self._store.audit.read(after=self._after, session=self._ledger.session):
             self._after = record.seq
+            self._take_printed(record.time)
             self._take(record)
+        self._take_printed(math.inf)
+
+    def _take_printed(self, until: float) -> None:
+        while self._printed and self._printed[0][0] <= until:
+            self._put(brief.under(barred(outside(self._printed.popleft()[1], "dim"))))
 
     def _take(self, record: Record) -> None:
         said = describe(record, self._ledger)

@@ -19,6 +19,10 @@ class _Lines(io.StringIO):
             self._sink(line)
         return len(text)
 
+    def fileno(self) -> int:
+        """For a tool that hands its output to a program."""
+        return 2
+
 
 @contextmanager
 def captured(sink: Callable[[str], None]) -> Iterator[None]:

@@ -25,9 +25,14 @@ _ASCII = str.maketrans(
 )
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with the code of a failure.
+
+
 class Screen:
     def __init__(self, file: IO[str] | None = None) -> None:
-        self.console = Console(file=file or sys.stdout, markup=False, highlight=False, emoji=False)
+        self.console = _Console(file=file or sys.stdout, markup=False, highlight=False, emoji=False)
         if not self.console.is_terminal:
             self.console.width = 100_000  # Lines that are not wrapped can be searched.
 
