@@ -116,7 +116,9 @@ def attempt(case: list[str], tap: Tap, model: str) -> tuple[str, list[str]]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("url")
     parser.add_argument("--model", default="default")
     parser.add_argument("--only", default="", help="only the cases whose names hold this")

@@ -5,15 +5,18 @@ from __future__ import annotations
 import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from textwrap import shorten
+from typing import NamedTuple
 
-from kraal.adapters.terminal.entries import Body, describe, inputs, label_words
+from kraal.adapters.terminal.entries import Body, describe, inputs, label_words, origin
 from kraal.adapters.terminal.lookalikes import unmasked
 from kraal.runtime.audit import Record
 from kraal.runtime.text import one_line
 
 MAX_CARDS = 300
 
-_WIDTH, _HEAD, _ROW, _GAP, _LANE = 560, 34, 22, 14, 16
+_COLUMNS = 86
+_WIDTH, _HEAD, _ROW, _GAP, _LANE = 720, 34, 22, 14, 16
 
 
 @dataclass(slots=True)
@@ -71,50 +74,68 @@ def _cards(records: Sequence[Record]) -> list[_Card]:
         elif label := body.get("label"):
             card.output = label
             if said.subject.startswith("extract#"):  # It has no verdict to tell what it read.
-                card.inputs = {"data": label}
-        if said.word != "done" and card.word != "rejected" and body.get("ran") != "approved":
+                read = [source for source in label["sources"] if source != said.subject]
+                card.inputs = {"data": label | {"sources": read}}
+        if (
+            said.word not in ("done", "irreversible")
+            and card.word != "rejected"
+            and body.get("ran") != "approved"
+        ):
             card.word, card.tone = said.word, said.tone
     return list(cards.values())
 
 
-def _lanes(cards: list[_Card]) -> Iterator[tuple[_Card, int, list[int]]]:
+class _End(NamedTuple):
+    y: int
+    vague: bool
+    """The label names only the tool, so any of its calls may be meant. The first stands for all."""
+
+
+def _lanes(cards: list[_Card]) -> Iterator[tuple[_Card, int, list[_End]]]:
     """Each source, the first lane that is free for it, and the rows where its lines end."""
-    ends: dict[str, list[int]] = {}
+    ends: dict[str, list[_End]] = {}
     earlier: dict[str, _Card] = {}
     for card in cards:
         for number, label in enumerate(card.inputs.values()):
-            named = set(label["sources"])
-            found = {id for id in earlier if id in named or f"{id.partition('#')[0]}#*" in named}
+            found = {source for source in label["sources"] if source in earlier}
             # A label lists every ancestor, and one that came by way of another needs no line.
             behind = {
-                s for id in found for s in (earlier[id].output or {}).get("sources", ()) if s != id
+                source
+                for id in found
+                if not id.endswith("*")
+                for source in (earlier[id].output or {}).get("sources", ())
+                if source != id
             }
-            for id in found - behind:
-                ends.setdefault(id, []).append(card.row(number))
+            for id in sorted(found - behind):
+                ends.setdefault(earlier[id].id, []).append(_End(card.row(number), id.endswith("*")))
         earlier[card.id] = card
+        earlier.setdefault(f"{card.id.partition('#')[0]}#*", card)
     busy: list[int] = []
     for card in cards:
         if rows := ends.get(card.id):
             lane = next((n for n, until in enumerate(busy) if until < card.top), len(busy))
-            busy[lane : lane + 1] = [rows[-1]]
+            busy[lane : lane + 1] = [rows[-1].y]
             yield card, lane, rows
 
 
-def _lines(source: _Card, x: int, left: int, ends: list[int]) -> str:
-    start = source.row(len(source.inputs))
+def _lines(source: _Card, x: int, left: int, ends: list[_End]) -> str:
+    start = f"M{left} {source.row(len(source.inputs))}H{x + 8}q-8 0 -8 8"
     level = escape((source.output or {}).get("level", "untrusted"))
-    path = f"M{left} {start}H{x + 8}q-8 0 -8 8V{ends[-1] - 8}"
-    path += "".join(f"M{x} {y - 8}q0 8 8 8H{left - 1}m-7 -4l7 4l-7 4" for y in ends)
-    return f'<path class="flow {level}" d="{path}"/>'
+    return "".join(
+        f'<path class="flow {level}{" vague" * vague}" d="{start}V{y - 8}q0 8 8 8H{left - 1}"/>'
+        f'<path class="flow {level}" d="M{left - 8} {y - 4}l7 4l-7 4"/>'
+        for y, vague in ends
+    )
 
 
 def _draw(card: _Card, left: int) -> str:
-    rows = [(name, label) for name, label in card.inputs.items()]
-    rows += [("gives", card.output)] if card.output else []
+    rows = [(f"{name[:24]} ←", label, origin(label)) for name, label in card.inputs.items()]
+    rows += [("→", card.output, label_words(card.output))] if card.output else []
     texts = "".join(
-        f'<text x="{left + 12}" y="{card.row(n) + 4}">{escape(name[:28])} '
-        f'<tspan class="{escape(label["level"])}">{escape(label_words(label))}</tspan></text>'
-        for n, (name, label) in enumerate(rows)
+        f'<text x="{left + 12}" y="{card.row(n) + 4}">{escape(name)} '
+        f'<tspan class="{escape(label["level"])}">'
+        f"{escape(shorten(said, _COLUMNS - len(name), placeholder=' …'))}</tspan></text>"
+        for n, (name, label, said) in enumerate(rows)
     )
     return (
         f'<rect class="{card.tone}" x="{left}" y="{card.top}" width="{_WIDTH}" '

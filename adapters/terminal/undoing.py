@@ -65,11 +65,13 @@ def undo(
             lines.append(indented(paths(change)))
             if preview:
                 lines.append(indented(diff(change.diff())))
+    lines += (words(f"· Never took effect: {id}") for id in report.void)
     for id, why in report.irreversible.items():
         lines.append(words(f"✗ Cannot be undone: {id}, as {why}", "red"))
     data = {
         "preview": preview,
         "undone": report.undone,
+        "void": report.void,
         "irreversible": report.irreversible,
         "changes": {id: [e._asdict() for e in change.entries] for id, change in changes.items()},
     }

@@ -112,8 +112,8 @@ def test_the_page_stands_alone_and_draws_the_flow(logged):
     parser.feed((logged.folder / "page.html").read_text())
     assert not {"script", "img", "link", "a"} & {tag for tag, _ in tags}
     assert [a["class"] for tag, a in tags if tag == "rect"] == ["good", "ask"]
-    (flow,) = (a for tag, a in tags if tag == "path")
-    assert (flow["class"], flow["d"].count("l7 4")) == ("flow untrusted", 2)  # `to` and `body`.
+    lines = [a["class"] for tag, a in tags if tag == "path" and "V" in a["d"]]
+    assert lines == ["flow untrusted"] * 2  # To `to` and to `body`.
 
 
 def test_a_postgres_store(kraal, postgres_url):
