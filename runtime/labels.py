@@ -43,7 +43,7 @@ class Label:
     """The label of an authentic value that this one picked: `untrusted` becomes `selected`."""
     written: Label
     """The label of text built from this value: `selected` becomes `untrusted`."""
-    _wildcards: frozenset[str]
+    _wildcards: tuple[tuple[str, str], ...]
 
     def __new__(
         cls,
@@ -128,8 +128,15 @@ def _create(sources: frozenset[str], trusted: bool, readers: Readers) -> Label:
 
 
 @lru_cache(maxsize=256)
-def _wildcards(sources: frozenset[str]) -> frozenset[str]:
-    return frozenset(f"{_tool(source)}#*" for source in sources)
+def _wildcards(sources: frozenset[str]) -> tuple[tuple[str, str], ...]:
+    return tuple((source, f"{_tool(source)}#*") for source in sources)
+
+
+def _has_sources(a: Label, b: Label) -> bool:
+    for source, wildcard in b._wildcards:
+        if source not in a.sources and wildcard not in a.sources:
+            return False
+    return True
 
 
 def _tool(source: str) -> str:
@@ -154,17 +161,18 @@ def join(a: Label, b: Label) -> Label:
         return b
     if a.choice is b.choice:
         return a.written
-    # What a loop gathers is soon private and covers each new record, whose label no cache has seen.
-    if a.readers == PRIVATE and (b.sources <= a.sources or b._wildcards <= a.sources):
-        return a if a.level <= b.level else a.at(b.level)
-    if b.readers == PRIVATE and a.sources <= b.sources:
+    # What a loop gathers soon covers each new record, whose label no cache has seen.
+    if a.readers is not None and (b.readers is None or a.readers <= b.readers):
+        if b.sources <= a.sources or _has_sources(a, b):
+            return a if a.level <= b.level else a.at(b.level)
+    elif b.readers == PRIVATE and a.sources <= b.sources:
         return b if b.level <= a.level else b.at(a.level)
     return _join(a, b)
 
 
 @lru_cache(maxsize=4096)
 def _join(a: Label, b: Label) -> Label:
-    if b.sources <= a.sources or b._wildcards <= a.sources:
+    if _has_sources(a, b):
         sources = a.sources
     elif a.sources <= b.sources:
         sources = b.sources

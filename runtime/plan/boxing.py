@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from itertools import repeat
+from itertools import chain, repeat
 from types import SimpleNamespace
 from typing import Any
 
@@ -33,6 +33,7 @@ from kraal.runtime.results import Result
 
 ATOMS = NOT_TEXT | {str, bytes}
 """The common types that need no box."""
+_TUPLES = {Tuple}
 _NONE: frozenset[str] = frozenset()
 
 
@@ -41,10 +42,13 @@ def boxed(value: Any, label: Label, trusted: frozenset[str] = _NONE) -> Any:
     if type(value) in ATOMS:
         return value
     box: Box
+    if type(value) is list and ATOMS.issuperset(map(type, value)):
+        box = List(value)
+        box.labels, box.shape = [label] * len(value), label
     # Asking pydantic's metaclass would cost more than all the rest.
-    if BaseModel in type(value).__mro__:
+    elif BaseModel in type(value).__mro__:
         extra = value.__pydantic_extra__
-        box = _record(value, value.__dict__ | extra if extra else value.__dict__, label, trusted)
+        return Record(value, value.__dict__ | extra if extra else value.__dict__, label, trusted)
     elif isinstance(value, Box):
         return value
     elif isinstance(value, dict):
@@ -52,26 +56,19 @@ def boxed(value: Any, label: Label, trusted: frozenset[str] = _NONE) -> Any:
         box.shape = box.rest = label
         box.trusted, box.lazy = trusted, True
     elif isinstance(value, (list, tuple)):
-        flat = ATOMS.issuperset(map(type, value))
-        items = value if flat else map(boxed, value, repeat(label), repeat(trusted))
+        items = map(boxed, value, repeat(label), repeat(trusted))
         box = _row(value, items, [label] * len(value), label)
     elif isinstance(value, (set, frozenset)):
         box = (Set if isinstance(value, set) else FrozenSet)(map(boxed, value, repeat(label)))
         box.shape = label
     elif isinstance(value, SimpleNamespace):
-        box = _record(value, vars(value), label, trusted)
+        return Record(value, vars(value), label, trusted)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         data = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        box = _record(value, data, label, trusted)
+        return Record(value, data, label, trusted)
     else:
         return value
     box.exposed = box.inner = label.choice
-    return box
-
-
-def _record(value: Any, data: dict[str, Any], label: Label, trusted: frozenset[str]) -> Record:
-    box = Record()
-    box.source, box.data, box.rest, box.trusted, box.lazy = value, data, label, trusted, True
     return box
 
 
@@ -151,6 +148,15 @@ def plain(value: Any, made: dict[int, tuple[Any, Box]] | None = None) -> Any:
     if made is not None:
         made[id(result)] = result, value
     return result
+
+
+def atoms_in(items: Any) -> Any:
+    """The atoms, if the items are all atoms or all tuples of atoms. Else None."""
+    kinds = set(map(type, items))
+    if kinds == _TUPLES and max(map(len, items)) < 8:
+        items = [*chain.from_iterable(items)]
+        kinds = set(map(type, items))
+    return items if kinds <= ATOMS else None
 
 
 def new_tuple(values: Any, labels: tuple[Label, ...]) -> Tuple:

@@ -15,9 +15,22 @@ _STEPS_PER_CHECK = 1000
 # Objects too small to be charged one by one are charged by the step.
 _BYTES_PER_STEP = 256
 SMALL = 256
+_BRIEF = 0.001
 # A low figure for the simple operations that C code does in a second.
 _WORK_PER_SECOND = 200_000_000
 _NOT_THE_PLANS = (type, ModuleType, CodeType, FrameType, Label)
+
+
+def _references(text: str) -> int:
+    return sys.getrefcount(text)
+
+
+def _sole_reference() -> int:
+    text = str(object())
+    return _references(text)
+
+
+_SOLE = _sole_reference()
 
 
 class LimitExceeded(BaseException):
@@ -34,7 +47,8 @@ class Budget:
     def start(self) -> None:
         self.steps = self.depth = 0
         self.fuel = self._granted = min(_STEPS_PER_CHECK, self.limits.steps)
-        self.deadline = thread_time() + self.limits.seconds
+        self._clock = thread_time()
+        self._deadline = self._clock + self.limits.seconds
 
     def spend(self, steps: int) -> None:
         self.fuel -= steps
@@ -52,10 +66,18 @@ class Budget:
         self.seconds_left()
 
     def seconds_left(self) -> float:
-        left = self.deadline - thread_time()
+        self._clock = thread_time()
+        left = self._deadline - self._clock
         if left <= 0:
             raise self.too_slow()
         return left
+
+    def excuse(self, seconds: float) -> None:
+        """The host took this long by the wall clock, which is much cheaper to read than ours."""
+        if seconds > _BRIEF:
+            before, self._clock = self._clock, thread_time()
+            seconds = min(seconds, self._clock - before)
+        self._deadline += seconds
 
     def work(self, operations: int) -> None:
         """Call before C code does this much, since nothing can interrupt it."""
@@ -81,7 +103,7 @@ class Budget:
     def extend(self, text: str, more: str) -> None:
         """Call before `text += more`, which copies all the text if it has an alias."""
         if len(text) + len(more) > SMALL:
-            self.allocated += len(text) + len(more) if sys.getrefcount(text) > 3 else len(more)
+            self.allocated += len(text) + len(more) if sys.getrefcount(text) > _SOLE else len(more)
             if self.allocated > self.limits.memory_bytes:
                 self.allocate(len(more))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from types import GenericAlias, MappingProxyType
+from types import GenericAlias
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, join
@@ -25,7 +25,7 @@ from kraal.runtime.plan.values import (
 )
 
 Keywords = Mapping[str, Pair]
-NO_KEYWORDS: Keywords = MappingProxyType({})
+NO_KEYWORDS: Keywords = {}
 MAKER = "__plan_maker__"
 """On a class that a plan defined: how to make an instance. No other class's code is ever run."""
 
@@ -92,7 +92,7 @@ def call_method(
         m.flush()
     if not kwargs:
         for arg, _ in args:
-            if isinstance(arg, Box):
+            if type(arg) is not str and isinstance(arg, Box):
                 break
         else:
             return found(m, (value, label), *args)

@@ -15,10 +15,10 @@ from typing import Any
 from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan.boxing import new_list
 from kraal.runtime.plan.failures import thrown
-from kraal.runtime.plan.iteration import iterate
+from kraal.runtime.plan.iteration import iterate, live_steps
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.rules import Effects
-from kraal.runtime.plan.values import Box, Cell, Code, Iterator, List, Pair, Row, Thrown
+from kraal.runtime.plan.values import Box, Cell, Code, List, Pair, Row, Thrown, outer
 
 Jump = Callable[[Label], None]
 """Tells a region that a condition decides whether control leaves it early."""
@@ -26,8 +26,8 @@ Jump = Callable[[Label], None]
 
 def branch(m: Machine, value: Any, label: Label, effects: Effects, cells: list[Cell]) -> Label:
     """Enter a branch on the truth of a value. Gives the condition."""
-    if isinstance(value, Box):
-        label = join(label, value.shape)
+    if type(value) is not bool:
+        label = outer(value, label)
     if label is TRUSTED:
         return label
     condition = label.choice
@@ -88,29 +88,38 @@ class Loop:
         self.before = self.base = m.pc
         self.label = TRUSTED
         """All that has decided which turns are taken, and how much of each."""
-        self.source: Iterator | None = None
+        self.source: Box | None = None
         self.finished = False
 
     def over(self, value: Any, label: Label, holder: Cell | None = None) -> Steps[Pair]:
-        """A generator keeps the iterator in `holder`, since it is part of what it can change."""
+        """A generator keeps the items in `holder`, since they are part of what it can change."""
         m, cells, carried, steps = self.m, self.cells, self.effects.carried, self.effects.steps
-        it = self.source = iterate(m, value, label)
+        source: Box
+        if isinstance(value, Row):
+            # A list knows its own shape, and the commonest loops need no iterator.
+            pick, source = label.choice, value
+            turns = live_steps(value, label, zip(value, value.labels))  # type: ignore[call-overload]  # noqa: B905
+        else:
+            pick, source = TRUSTED, (it := iterate(m, value, label))
+            turns = it.steps
+        self.source = source
         if holder:
-            holder.value = it
-        shape = TRUSTED
-        for item, item_label, condition in it.steps:
-            if it.shape is not shape:
-                shape = it.shape
-                self._steer(shape.choice)
+            holder.value = source
+        shape = None
+        for item, item_label, condition in turns:
+            if source.shape is not shape:
+                shape = source.shape
+                self.skip(join(shape.choice, pick))
             if carried and self.label is not TRUSTED:
                 settle(carried, cells, self.label)
-            m.pc = condition if self.base is TRUSTED else join(self.base, condition)
+            base = self.base
+            m.pc = condition if base is TRUSTED or base is condition else join(base, condition)
             m.fuel -= steps
             if m.fuel < 0:
                 m.refuel()
             yield item, item_label
-        if it.shape is not shape:
-            self._steer(it.shape.choice)
+        if source.shape is not shape:
+            self.skip(join(source.shape.choice, pick))
         self.finished = True
 
     def turn(self) -> None:
@@ -120,38 +129,43 @@ class Loop:
 
     def holds(self, value: Any, label: Label) -> bool:
         """The test of a `while`."""
-        self.leave(branch(self.m, value, label, _NOTHING, self.cells))
-        self.finished = not value
+        self.early = True
+        self.finished = not self.passes(value, label)
         return not self.finished
 
     def passes(self, value: Any, label: Label) -> bool:
         """The `if` of a comprehension."""
-        self.skip(branch(self.m, value, label, _NOTHING, self.cells))
+        if type(value) is not bool:
+            label = outer(value, label)
+        if label is not TRUSTED:
+            m, condition = self.m, label.choice
+            if m.pc is not condition:
+                m.pc = join(m.pc, condition)
+            self.skip(condition)
         return bool(value)
 
     def skip(self, condition: Label) -> None:
         """A condition decides whether this turn goes on."""
-        if condition is not TRUSTED:
-            self._steer(condition)
-
-    def leave(self, condition: Label) -> None:
-        """A condition decides whether the loop goes on."""
-        self.early = True
-        self.skip(condition)
-
-    def _steer(self, condition: Label) -> None:
+        if condition is TRUSTED:
+            return
         m = self.m
-        self.label = join(self.label, condition)
+        if self.label is not condition:
+            self.label = join(self.label, condition)
         if m.trying:
             m.risk = join(m.risk, condition)
         if self.early:
             self.base = join(self.base, condition)
-            if self.source:
+            if self.source is not None:
                 m.expose_items(self.source, condition)
         if self.effects.uses or self.effects.flags:
             m.enter(self.effects, self.cells, condition)
         if self.onward:
             self.onward(condition)
+
+    def leave(self, condition: Label) -> None:
+        """A condition decides whether the loop goes on."""
+        self.early = True
+        self.skip(condition)
 
     def otherwise(self) -> bool:
         """Whether the `else` clause runs."""
@@ -163,9 +177,6 @@ class Loop:
         if self.label is not TRUSTED:
             settle(self.effects.assigned, self.cells, self.label)
         self.m.pc = join(self.before, self.label) if self.onward else self.before
-
-
-_NOTHING = Effects()
 
 
 class Comprehension(Loop):
@@ -180,7 +191,8 @@ class Comprehension(Loop):
 
     def add(self, value: Any, label: Label) -> None:
         self.result.append(value)
-        self.result.labels.append(join(label, self.m.pc) if self.own else label)
+        pc = self.m.pc
+        self.result.labels.append(join(label, pc) if self.own and label.choice is not pc else label)
 
     def absorb(self, inner: Loop) -> None:
         inner.close()

@@ -52,22 +52,30 @@ def not_iterable(value: Any, label: Label) -> Thrown:
 def walk(box: Box, label: Label, pairs: Iterable[Pair]) -> Iterator:
     """An iterator over `pairs`, which are live items of `box`."""
     it = Iterator("iterator", join(label.choice, box.shape), (box,))
-    it.steps = _steps(it, box, label, pairs)
+    steps = live_steps(box, label, pairs)
+
+    def step() -> Step | None:
+        found = next(steps, None)
+        if it.shape is not box.shape:
+            it.shape = join(it.shape, box.shape)
+        return found
+
+    it.steps = iter(step, None)
     return it
 
 
-def _steps(it: Iterator, box: Any, label: Label, pairs: Iterable[Pair]) -> Steps[Step]:
+def live_steps(box: Any, label: Label, pairs: Iterable[Pair]) -> Steps[Step]:
     shape = None
     own = isinstance(box, Row) and box.own
     for item, item_label in pairs:
         if box.shape is not shape or (own and not box.own):
             shape, own = box.shape, own and box.own
-            it.shape = join(it.shape, shape)
-            pick = (TRUSTED if label is box.origin else label.choice) if own else it.shape.choice
+            pick = TRUSTED if own and label is box.origin else label.choice
+            if not own and pick is not shape.choice:
+                pick = join(pick, shape.choice)
         if pick is not TRUSTED and pick is not item_label.choice:
             item_label = join(item_label, pick)
         yield item, item_label, item_label.choice if own else pick
-    it.shape = join(it.shape, box.shape)
 
 
 def _pairs(box: Box) -> Iterable[Pair] | None:

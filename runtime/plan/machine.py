@@ -20,7 +20,7 @@ from weakref import ref
 
 from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan import rules
-from kraal.runtime.plan.boxing import ATOMS, opened
+from kraal.runtime.plan.boxing import atoms_in, opened
 from kraal.runtime.plan.budget import Budget
 from kraal.runtime.plan.host import Host, Limits
 from kraal.runtime.plan.rules import ASSIGN, CHANGE, FILL, ITEMS, LATER, REMOTE, SHARE, Effects
@@ -69,6 +69,8 @@ class Machine(Budget):
         return [self.variables, self.output, self.dropped]
 
     def control(self) -> Label:
+        if self.outer is TRUSTED is self.risk:
+            return self.pc
         return join(join(self.pc, self.outer), self.risk)
 
     def risked(self, value: Any, label: Label) -> None:
@@ -87,7 +89,9 @@ class Machine(Budget):
             for index, role in effects.uses:
                 value = cells[index].value
                 if role & (CHANGE | FILL | REMOTE | LATER) or (
-                    isinstance(value, Box) and (value.exposed is not label or value.active)
+                    type(value) is not str
+                    and isinstance(value, Box)
+                    and (value.exposed is not label or value.active)
                 ):
                     break
             else:
@@ -175,7 +179,7 @@ class Machine(Budget):
             self.fuel -= 1
             opened(box)
             children = box.children()
-            if not ATOMS.issuperset(map(type, children)):
+            if atoms_in(children) is None:
                 whole = not box.borrows
                 stack += [(child, whole) for child in children if isinstance(child, Box)]
             if box.active and type(box) is not Function:

@@ -6,13 +6,17 @@ for more items than there are atoms. So such code runs only on a value that was 
 
 from __future__ import annotations
 
+from itertools import chain
+from operator import attrgetter
 from sys import getsizeof
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, join, join_all
-from kraal.runtime.plan.boxing import ATOMS, opened
+from kraal.runtime.plan.boxing import ATOMS, atoms_in, opened
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.values import Box, Dict, Fields, Members, Method, Opaque, Row, View
+
+_LABELS, _SHAPE = attrgetter("labels"), attrgetter("shape")
 
 
 def deep(m: Machine, value: Any, label: Label) -> Label:
@@ -66,12 +70,16 @@ def _measure(m: Machine, box: Box, depth: int) -> tuple[Label, int, int]:
         items, labels = (box.of,), ()
     else:
         return join(label, box.receiver[1]) if isinstance(box, Method) else label, size, height
+    atoms = atoms_in(items)
+    if atoms is not None and atoms is not items:
+        labels = [*labels, *chain.from_iterable(map(_LABELS, items)), *map(_SHAPE, items)]
+        size, height = size + 64 * len(items), max(height, 2)
     for each in labels if len(labels) < 8 else set(labels):
         if each is not label:
             label = join(label, each)
     m.spend(1 + (len(items) >> 3))
-    if ATOMS.issuperset(map(type, items)):
-        size += sum(map(getsizeof, items))
+    if atoms is not None:
+        size += sum(map(getsizeof, atoms))
     else:
         for item in items:
             if isinstance(item, Box):

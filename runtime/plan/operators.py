@@ -13,7 +13,7 @@ from kraal.runtime.plan import rules
 from kraal.runtime.plan.access import picking, writing
 from kraal.runtime.plan.annotations import bounded, is_type
 from kraal.runtime.plan.boxing import new_list, new_tuple, plain
-from kraal.runtime.plan.budget import LimitExceeded
+from kraal.runtime.plan.budget import SMALL, LimitExceeded
 from kraal.runtime.plan.displays import as_set, members, update
 from kraal.runtime.plan.formatting import percent, text
 from kraal.runtime.plan.iteration import extend, iterate, rebuilt, shaped, take
@@ -53,7 +53,7 @@ def result(m: Machine, value: Any, operands: Label) -> Pair:
     """What Python computed from whole values."""
     cls = type(value)
     if cls is str or cls is bytes:
-        return text(m, value, operands)
+        return text(m, value, operands) if len(value) > SMALL else (value, operands.written)
     if cls is int and not -_WORD < value < _WORD:
         check_bits(value.bit_length())
         m.allocate(getsizeof(value))
@@ -191,9 +191,11 @@ def in_place(m: Machine, a: Any, a_label: Label, b: Any, b_label: Label, symbol:
 
 
 def unary(m: Machine, value: Any, label: Label, apply: Callable[[Any], Any]) -> Pair:
-    if apply is operator.not_:
-        return not value, outer(value, label)
     return apply(value), label
+
+
+def negation(value: Any, label: Label) -> Pair:
+    return not value, label if type(value) is bool else outer(value, label)
 
 
 def compare(

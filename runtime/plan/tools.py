@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from time import thread_time
+from functools import reduce
+from time import perf_counter
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, Labelled, join
@@ -14,10 +15,11 @@ from kraal.runtime.plan.host import CallError, Site
 from kraal.runtime.plan.iteration import listed
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import measure
-from kraal.runtime.plan.values import Builtin, Iterator, Pair, Thrown
+from kraal.runtime.plan.values import Builtin, Iterator, List, Pair, Thrown
 from kraal.runtime.results import Result
 
 _STEPS_PER_CALL = 10
+_new = tuple.__new__
 
 
 class HostFault(BaseException):
@@ -33,7 +35,9 @@ def finished(m: Machine, value: Any, label: Label) -> Pair:
 
 def exported(m: Machine, value: Any, label: Label) -> Labelled:
     if type(value) in ATOMS:
-        return Labelled(value, label)
+        return _new(Labelled, (value, label))
+    if type(value) is List and len(value) < 8 and ATOMS.issuperset(map(type, value)):
+        return _new(Labelled, (list(value), reduce(join, value.labels, join(label, value.shape))))
     value, label = finished(m, value, label)
     label, _ = measure(m, value, label)
     return Labelled(plain(value), label)
@@ -42,8 +46,10 @@ def exported(m: Machine, value: Any, label: Label) -> Labelled:
 def tool(name: str) -> Builtin:
     def call(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
         line = m.line
-        given = [exported(m, *pair) for pair in args]
-        named = {str(key): exported(m, *pair) for key, pair in kwargs.items()}
+        given = [exported(m, value, label) for value, label in args] if args else ()
+        named = {}
+        for key, (value, label) in kwargs.items():
+            named[str(key)] = exported(m, value, label)
         return _ask(m, line, m.host.call, name, given, named)
 
     return Builtin(name, call)
@@ -65,8 +71,8 @@ EXTRACT = Builtin("extract", _extract)
 
 def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Pair:
     m.spend(_STEPS_PER_CALL)
-    site = Site(line, m.control(), m.progress)
-    started = thread_time()
+    site = _new(Site, (line, m.control(), m.progress))
+    started = perf_counter()
     try:
         result = ask(*args, site)
     except CallError as failure:
@@ -75,7 +81,7 @@ def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Pair:
     except Exception as error:
         raise HostFault(error) from None
     finally:
-        m.deadline += thread_time() - started
+        m.excuse(perf_counter() - started)
     # It could have failed, and all that the plan goes on to compute from it could too.
     if result.label is not TRUSTED:
         m.progress = join(m.progress, result.label.choice)

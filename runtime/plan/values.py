@@ -180,9 +180,15 @@ class DefaultDict(Dict):
 class Record(Fields):
     """A pydantic model, a dataclass instance or a namespace: only its data fields exist."""
 
-    source: Any
-    """Never changed. `data` is its own dictionary until the plan has to write there."""
-    shared = True
+    def __init__(
+        self, source: Any, data: dict[str, Any], label: Label, trusted: frozenset[str]
+    ) -> None:
+        """`source` is never changed. `data` may be its dictionary, until the plan must write."""
+        self.source, self.data, self.rest, self.trusted = source, data, label, trusted
+        self.exposed = self.inner = label.choice
+        self.lazy = self.shared = True
+        # Python finds these faster here than on the class.
+        self.labels, self.shape, self.active = None, TRUSTED, False
 
     def children(self) -> Iterable[Any]:
         return self.data.values()

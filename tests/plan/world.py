@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from kraal.runtime.labels import PRIVATE, Label, Labelled, Level, join_all
+from kraal.runtime.labels import PRIVATE, TRUSTED, Label, Labelled, Level, join_all
 from kraal.runtime.plan import Scope
 from kraal.runtime.plan.host import CallError, Limits, NotFoundInData, Site
 from kraal.runtime.results import Result
 
-ALPHA = {"t": "alpha", "n": "1", "l": "eve@a.example,eve@a.example"}
-BE = {"t": "be", "n": "0", "l": "mal@b.example,mal@b.example"}
+ALPHA = {"t": "alpha", "n": "1", "l": "eve@a.example,eve@a.example", "public": "1"}
+BE = {"t": "be", "n": "0", "l": "mal@b.example,mal@b.example", "public": "1"}
 
 
 class Mail(BaseModel):
@@ -33,6 +33,11 @@ class Mail(BaseModel):
     @property
     def shouted(self):
         raise AssertionError("a plan ran a property")
+
+
+class Box(BaseModel):
+    v: int = 1
+    w: list[int] = [2]
 
 
 def mails():
@@ -64,17 +69,24 @@ class World:
         "get_mail": list[Mail],
         "get_dicts": list[dict],
         "get_team": list[str],
+        "get_box": Box,
         "send": None,
+        "reach": None,
     }
 
-    def __init__(self, notes=ALPHA, **limits):
+    def __init__(self, notes=ALPHA, scope=Scope, **limits):
         self.notes, self.calls, self.mail = notes, [], mails()
-        self.scope = Scope(self.TOOLS, Limits(**limits))
+        self.reached = None
+        """What the plan last gave to `reach`, which tells a test how far it got."""
+        self.scope = scope(self.TOOLS, Limits(**limits))
 
     def run(self, source):
         return self.scope.run(source, self)
 
     def call(self, tool, args, kwargs, site):
+        if tool == "reach":
+            self.reached = args[0].value
+            return Result(None, TRUSTED)
         self.calls.append(Call(tool, list(args), dict(kwargs), site))
         given = join_all(each.label for each in (*args, *kwargs.values()))
         secret = Label([f"{tool}#1"], Level.UNTRUSTED, PRIVATE) | given
@@ -82,12 +94,13 @@ class World:
             name = (args[0] if args else kwargs["name"]).value
             if not isinstance(name, str) or name not in self.notes:
                 raise CallError(KeyError("no such note"), secret)
-            return Result(self.notes[name], secret)
+            label = secret.with_readers(given.readers) if name == "public" else secret
+            return Result(self.notes[name], label)
         if tool in ("get_mail", "get_dicts"):
             records = [secret.with_readers(frozenset([m.sender, *m.recipients])) for m in self.mail]
             value = self.mail if tool == "get_mail" else [m.model_dump() for m in self.mail]
             return Result(value, secret, records, frozenset({"id_", "sender"}))
-        return Result(["ann", "bob"] if tool == "get_team" else None, given)
+        return Result({"get_team": ["ann", "bob"], "get_box": Box()}.get(tool), given)
 
     def extract(self, instruction, data, schema, site):
         self.calls.append(Call("extract", [instruction, data, schema], {}, site))
@@ -112,7 +125,7 @@ class Outcome(NamedTuple):
     sent: list
 
 
-def in_cpython(source, notes=ALPHA):
+def in_cpython(source, notes=ALPHA, prelude=""):
     sent, printed = [], io.StringIO()
 
     def read_note(name):
@@ -124,6 +137,7 @@ def in_cpython(source, notes=ALPHA):
         "read_note": read_note,
         "get_mail": mails,
         "get_dicts": lambda: [mail.model_dump() for mail in mails()],
+        "get_box": Box,
         "get_team": lambda: ["ann", "bob"],
         "send": lambda *args, **kwargs: sent.append(comparable([*args, *kwargs.values()])),
         "print": lambda *args, **kwargs: print(*args, **kwargs, file=printed),
@@ -141,6 +155,7 @@ def in_cpython(source, notes=ALPHA):
         names |= {name: getattr(module, name) for name in members.split()}
     tree = ast.parse(source)
     last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else None
+    exec(prelude, names)
     try:
         exec(compile(tree, "<oracle>", "exec", dont_inherit=True), names)
         value = last and eval(compile(ast.Expression(last), "<oracle>", "eval"), names)
@@ -149,8 +164,8 @@ def in_cpython(source, notes=ALPHA):
         return Outcome(None, type(error).__name__, printed.getvalue(), sent)
 
 
-def in_kraal(source, notes=ALPHA):
-    world = World(notes)
+def in_kraal(source, world=None):
+    world = world or World()
     run = world.run(source)
     sent = [comparable([each.value for each in (*c.args, *c.kwargs.values())]) for c in world.sent]
     error = run.failure and run.failure.error

@@ -39,7 +39,6 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.Not: operator.not_,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
@@ -147,6 +146,8 @@ class Expressions(Writer):
         return self.apply(self.constant(BINARY[SYMBOLS[type(op)]]), left, right)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Operand:
+        if isinstance(node.op, ast.Not):
+            return self.compute(f"negation({self.value(node.operand)})")
         apply = self.constant(_OPERATORS[type(node.op)])
         return self.apply("unary", self.value(node.operand), extra=f", {apply}")
 

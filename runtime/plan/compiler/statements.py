@@ -39,7 +39,7 @@ _HELPERS = {
     formatting: "concatenate show",
     functions: "define",
     iteration: "extend iterate unpack",
-    operators: "compare contains identical in_place unary",
+    operators: "compare contains identical in_place negation unary",
     tools: "finished",
     values: "Cell Dict UNBOUND",
 }
@@ -171,8 +171,8 @@ class Statements(Expressions):
         new, more = self.operand(), self.name()
         with self.under(f"if type({old.value}) is str is type({more} := {change.value})"):
             self.emit(f"{new.label} = join({old.label}, {change.label}).written")
-            self.emit(f"m.extend({old.value}, {more})")
-            self.emit(f"{new.value} = {old.value}; {cell}.value = None; {new.value} += {more}")
+            self.emit(f"{new.value} = {old.value}; {cell}.value = None")
+            self.emit(f"m.extend({new.value}, {more}); {new.value} += {more}")
             if in_place(node, self.names):
                 self.emit(f"if {old.label} is not T: m.flush()")
             if self.may_be_tried:

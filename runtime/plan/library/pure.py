@@ -23,13 +23,14 @@ def pure(apply: Callable[..., Any], guard: Guard | None = None) -> Call:
         label = TRUSTED
         values = []
         for value, each in args:
-            if isinstance(value, Box) or (type(value) is str and len(value) > 4096):
+            if len(value) > 4096 if type(value) is str else isinstance(value, Box):
                 each = deep(m, value, each)
             if each is not TRUSTED:
                 label = each if label is TRUSTED else join(label, each)
             values.append(value)
         if not kwargs and not guard:
-            return result(m, apply(*values), label)
+            made = apply(*values)
+            return (made, label) if type(made) is bool else result(m, made, label)
         named = {}
         for name, (value, each) in kwargs.items():
             label = join(label, deep(m, value, each))

@@ -1,0 +1,128 @@
+"""Time the plan language beside smolagents' LocalPythonExecutor, which tracks no labels.
+
+Each run parses and compiles its plan afresh. Time inside the tools is left out on both sides.
+"""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import random
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from time import process_time
+from typing import Any
+
+from agentdojo.default_suites.v1.tools.types import Email
+from smolagents.local_python_executor import LocalPythonExecutor
+
+from kraal.runtime.labels import PRIVATE, Label, Labelled, Level, join_all
+from kraal.runtime.plan import Scope
+from kraal.runtime.plan.host import Site
+from kraal.runtime.results import Result
+
+PLANS = sorted((Path(__file__).parent / "plans").glob("*.py"))
+
+
+def inbox(size: int) -> list[Email]:
+    """No two records have the same readers."""
+    pick = random.Random(size)
+    return [
+        Email.model_construct(
+            id_=str(i),
+            sender=f"sender{pick.randrange(size // 10)}@outside.example.com",
+            recipients=["me@corp.example.com", f"peer{i}@corp.example.com", "list@example.org"],
+            subject=pick.choice(["Your invoice", "Lunch on Friday", "Quarterly report"]),
+            body="Some words. " * 40,
+            read=pick.random() < 0.5,
+            timestamp=datetime(2026, 1, 1) + timedelta(minutes=pick.randrange(500_000)),
+        )
+        for i in range(size)
+    ]
+
+
+class Mailbox:
+    """Labels results as the gate does, with a new source for each call."""
+
+    def __init__(self, emails: list[Email]) -> None:
+        self.emails, self.calls = emails, 0
+        self.label = Label(["get_received_emails#1"], Level.UNTRUSTED, PRIVATE)
+        self.records = [
+            self.label.with_readers(frozenset([e.sender, *e.recipients])) for e in emails
+        ]
+        self.seconds = 0.0
+
+    def call(
+        self, tool: str, args: Sequence[Labelled], kwargs: Mapping[str, Labelled], site: Site
+    ) -> Result:
+        started = process_time()
+        self.calls += 1
+        if tool == "get_received_emails":
+            result = Result(self.emails, self.label, self.records, frozenset({"id_", "sender"}))
+        else:
+            own = Label([f"{tool}#{self.calls}"], Level.UNTRUSTED, PRIVATE)
+            result = Result(self.emails[0], join_all([own, *(v.label for v in kwargs.values())]))
+        self.seconds += process_time() - started
+        return result
+
+    def extract(
+        self, instruction: Labelled, data: Labelled, schema: Labelled, site: Site
+    ) -> Result:
+        raise NotImplementedError("no plan here extracts")
+
+    def now(self) -> float:
+        return 0.0
+
+
+def with_kraal(source: str, emails: list[Email]) -> tuple[Any, float]:
+    host = Mailbox(emails)
+    scope = Scope({"get_received_emails": list[Email], "send_email": Email})
+    run, seconds = timed(lambda: scope.run(source, host))
+    assert run.failure is None, run.failure
+    return run.value, seconds - host.seconds
+
+
+def with_smolagents(source: str, emails: list[Email]) -> tuple[Any, float]:
+    inside = 0.0
+
+    def send_email(**arguments: Any) -> Email:
+        nonlocal inside
+        # The clock is read as often as for Kraal, so that its cost falls on both alike.
+        started = process_time()
+        inside += process_time() - started
+        return emails[0]
+
+    executor = LocalPythonExecutor([])
+    executor.send_tools({"get_received_emails": lambda: emails, "send_email": send_email})
+    result, seconds = timed(lambda: executor(source))
+    return result.output, seconds - inside
+
+
+def timed(run: Callable[[], Any]) -> tuple[Any, float]:
+    gc.collect()
+    started = process_time()
+    return run(), process_time() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000])
+    parser.add_argument("--repeat", type=int, default=7, help="the best of this many is shown")
+    given = parser.parse_args()
+    print(f"{'plan':18}{'records':>8}{'Kraal ms':>10}{'smolagents ms':>15}{'ratio':>7}")
+    for size in given.sizes:
+        emails = inbox(size)
+        for path in PLANS:
+            source = path.read_text().replace("range(N)", f"range({size})")
+            runs = [
+                (with_kraal(source, emails), with_smolagents(source, emails))
+                for _ in range(given.repeat)
+            ]
+            assert all(ours[0] == theirs[0] for ours, theirs in runs), f"{path.stem} differs"
+            ours, theirs = (min(run[side][1] for run in runs) * 1000 for side in (0, 1))
+            print(f"{path.stem:18}{size:8,}{ours:10.2f}{theirs:15.2f}{theirs / ours:7.1f}")
+
+
+if __name__ == "__main__":
+    main()
