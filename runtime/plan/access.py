@@ -144,9 +144,7 @@ def _index(m: Machine, row: Any, label: Label, key: Any, key_label: Label) -> Pa
     if pick is not TRUSTED:
         m.expose_items(row, pick)
     if type(key) is not slice:
-        if positional:
-            m.risked(None, labels)
-        return found, join(labels, pick)
+        return found, labels if pick is TRUSTED else join(labels, pick)
     part = (new_list if isinstance(row, List) else new_tuple)(found, labels)
     if positional and pick is TRUSTED:
         m.allocate(16 * len(part))

@@ -14,17 +14,16 @@ from kraal.runtime.labels import Label
 from kraal.runtime.plan.rules import NOT_TEXT
 from kraal.runtime.plan.values import (
     Box,
-    Builtin,
     Dict,
     Fields,
     FrozenSet,
     List,
     Members,
-    Module,
     Pair,
     Record,
     Row,
     Set,
+    Token,
     Tuple,
     View,
     ordered,
@@ -128,7 +127,7 @@ def plain(value: Any, made: dict[int, tuple[Any, Box]] | None = None) -> Any:
     if not isinstance(value, Box):
         if isinstance(value, BaseException):
             return copy.copy(value)
-        return repr(value) if isinstance(value, (Builtin, Module)) else value
+        return repr(value) if isinstance(value, Token) else value
     result: Any
     if isinstance(value, (List, Tuple)):
         flat = ATOMS.issuperset(map(type, value))

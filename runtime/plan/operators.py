@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from decimal import Decimal
+from pathlib import PurePath
 from sys import getsizeof
 from typing import Any
 
@@ -38,7 +39,8 @@ from kraal.runtime.plan.values import (
 
 Binary = Callable[[Machine, Any, Label, Any, Label], Pair]
 
-MAX_BITS = 100_000
+# Python refuses to print a number that is any longer.
+MAX_BITS = 14_000
 _WORD = 1 << 64
 _NUMBERS = frozenset({int, float, bool})
 _ON_SETS = ("|", "&", "-", "^")
@@ -59,6 +61,8 @@ def result(m: Machine, value: Any, operands: Label) -> Pair:
         m.allocate(getsizeof(value))
     elif cls is Decimal:
         check_bits(4 * max(abs(value.adjusted()), getsizeof(value)))
+    elif isinstance(value, PurePath):
+        m.allocate(32 * len(str(value)))
     if cls in rules.NOT_TEXT:
         return value, operands
     return rebuilt(m, value, rules.computed(cls, operands))

@@ -85,5 +85,6 @@ def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Pair:
     # It could have failed, and all that the plan goes on to compute from it could too.
     if result.label is not TRUSTED:
         m.progress = join(m.progress, result.label.choice)
-        m.risked(None, result.label)
+        if m.trying:
+            m.risked(None, result.label)
     return received(result)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Iterable
 from collections.abc import Iterator as Steps
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -332,21 +332,23 @@ class Function(Opaque):
         self.name, self.call, self.code = f"function {name}", call, code
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Builtin:
+class Token:
+    """An atom that means something only inside a plan. It leaves as its `repr`."""
+
+
+class Builtin(Token):
     """A function of the library, or a tool. `call` takes the machine and then pairs."""
 
-    name: str
-    call: Callable[..., Pair] = field(compare=False)
+    def __init__(self, name: str, call: Callable[..., Pair]) -> None:
+        self.name, self.call = name, call
 
     def __repr__(self) -> str:
         return f"<built-in function {self.name}>"
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Module:
-    name: str
-    members: dict[str, Any] = field(compare=False)
+class Module(Token):
+    def __init__(self, name: str, members: dict[str, Any]) -> None:
+        self.name, self.members = name, members
 
     def __repr__(self) -> str:
         return f"<module {self.name!r}>"

@@ -56,7 +56,8 @@ _LEAVES = {
     "T": ["iter(@L)"],
 }
 _EXPRESSIONS = {
-    "I": """($I + $I) ; ($I - $I) ; ($I * $I % 7) ; (6 // $I) ; len($L) ; len($S) ; len($D) ; len($E)
+    "I": """($I + $I) ; ($I - $I) ; ($I * $I % 7) ; (6 // $I) ; len($L) ; len($S)
+        len($D) ; len($E)
         $L[$I % 2] ; $L[0] ; $L[-1] ; $D[$S] ; $D.get($S, $I) ; ($I if $C else $I) ; ($I or $I)
         ($I and $I) ; sum($L) ; sum($I:x for x in $L if $C:x) ; max($L, default=$I) ; min($I, $I)
         max($L + [0], key=$F) ; $F($I) ; $F($I) ; $F(*$L[:1]) ; next($T, $I) ; next($T) ; $B.v
@@ -68,9 +69,11 @@ _EXPRESSIONS = {
         ("%s" % $I) ; "{}".format($I) ; json.dumps($D)[:8] ; re.sub("a", $S, $S)[:6]
         max($D, key=@D.get, default="a") ; next(iter($D), "be")""",
     "L": """[$I, $I] ; [$I] ; ($L + $L)[:4] ; $L[$I:] ; list($L) ; $L.copy() ; sorted($L) ; $N[0]
-        sorted($L, key=$F) ; $N[$I % 2] ; $N[-1] ; ($L if $C else $L) ; (@L if $C else @L) ; ($L or $L)
+        sorted($L, key=$F) ; $N[$I % 2] ; $N[-1] ; ($L if $C else $L)
+        (@L if $C else @L) ; ($L or $L)
         [$I:x for x in $L] ; [x for x in $L if $C:x] ; [x for y in $N for x in y][:4] ; $G[$I % 2]
-        list(map($F, $L)) ; list(filter($F, $L)) ; list($T) ; list($D.values()) ; $B.w ; [*$L, $I][:4]
+        list(map($F, $L)) ; list(filter($F, $L)) ; list($T) ; list($D.values())
+        $B.w ; [*$L, $I][:4]
         max($N, key=len, default=$L) ; $N.pop() ; $G.get($I, $L) ; sorted($E) ; list(range($I % 3))
         [x + y for x, y in zip($L, $T)] ; [x for x, y in enumerate($L)] ; ($L * ($I % 2))
         [len(m.body) for m in mail if $C] ; next(iter($N), $L) ; (lambda: @L)() ; sum($N, [])[:4]
@@ -88,10 +91,13 @@ _EXPRESSIONS = {
     "M": "mail[$I % 2] ; max(mail, key=lambda m: len(m.body)) ; [m for m in mail if not m.read][0]",
     "C": """($I < $I) ; ($I == $I) ; ($S == $S) ; ($I in $L) ; ($S in $D) ; ($I in $E) ; (not $C)
         ($C and $C) ; ($C or $C) ; any($C:x for x in $L) ; all($L) ; ($L == $L) ; (@L is @L)
-        ($I < $I <= $I) ; ($S in $S) ; ($I in $T) ; any($T) ; bool($L) ; isinstance($I or $S, int)""",
+        ($I < $I <= $I) ; ($S in $S) ; ($I in $T) ; any($T) ; bool($L)
+        isinstance($I or $S, int)""",
 }
-_SIMPLE = """@I = $I ; @I = $I ; @I = 7 ; @S = $S ; @L = $L ; @L = $L ; @L = @L ; @N = $N ; @D = $D ; @E = $E
-    @B = $B ; @T = $T ; @F = $F ; @I += $I ; @S += $S[:1] ; @L += $L[:1] ; @E |= $E ; @I, @I = $I, $I
+_SIMPLE = """@I = $I ; @I = $I ; @I = 7 ; @S = $S ; @L = $L ; @L = $L ; @L = @L
+        @N = $N ; @D = $D ; @E = $E
+    @B = $B ; @T = $T ; @F = $F ; @I += $I ; @S += $S[:1] ; @L += $L[:1]
+        @E |= $E ; @I, @I = $I, $I
     @I, *@L = $L ; @L, @L = $N ; @L.append($I) ; @L.append(9) ; $L.append($I) ; @L.extend($L[:2])
     @L[$I % 2] = $I ; @L[0] = $I ; $L[0] = $I ; @L[:1] = $L[:2] ; @L.insert($I, $I) ; @L.sort()
     @L.sort(key=abs, reverse=bool($C)) ; @L.reverse() ; @L.remove($I) ; $L.clear() ; del @L[:$I]
@@ -114,7 +120,8 @@ _COMPOUND = [
     "for x#, m# in enumerate([m for m in mail if not m.read]):\n$*loop:M=m#",
     "w# = 0\nwhile w# < 2 and $C:\n    w# += 1\n$*loop",
     *["try:\n$*try\nexcept Exception:\n$*try"] * 3,
-    "try:\n$*try\nexcept (KeyError, ValueError) as error:\n    @S = type(error).__name__\nelse:\n$*try",
+    "try:\n$*try\nexcept (KeyError, ValueError) as error:\n    @S = type(error).__name__\n"
+    "else:\n$*try",
     "try:\n$*try\nfinally:\n$*finally",
     "try:\n    if $C:\n        raise ValueError($I)\n$*try\nexcept ValueError:\n$*try",
     "z# = []\nif $C:\n    z#.append($I)\n@L = z#",
@@ -128,7 +135,8 @@ _DEFINITIONS = [
     "def p#(x#):\n    if x# <= 0:\n        return $I\n    return p#(x# - 1) + 1\n@I = p#($I % 3)",
     "def p#(x#):\n    def q(x):\n        nonlocal x#\n        if $C:\n            x# += x\n"
     "        return x#\n    return q\n@F = p#($I)",
-    "def p#(y#):\n    def q(x):\n        y#.append(x)\n        return len(y#)\n    return q\n@F = p#($L)",
+    "def p#(y#):\n    def q(x):\n        y#.append(x)\n        return len(y#)\n"
+    "    return q\n@F = p#($L)",
 ]
 _GLOBALS = "global " + ", ".join(name for kind in "ISLNDEBTF" for name in VARIABLES[kind])
 _HOLE = re.compile(r"^( *)\$\*(\w*)(?::(\w)=(\w+))?|\$!|\$(\w)(?::(x)\b)?|@(\w)", re.MULTILINE)

@@ -14,7 +14,7 @@ from kraal.runtime.plan.compiler.names import Body, Variable
 from kraal.runtime.plan.compiler.syntax import Refused
 from kraal.runtime.plan.compiler.writer import NONE, Operand, Writer
 from kraal.runtime.plan.functions import Definition
-from kraal.runtime.plan.operators import BINARY
+from kraal.runtime.plan.operators import BINARY, MAX_BITS
 from kraal.runtime.plan.registry import CONSTRUCTORS
 from kraal.runtime.plan.values import Builtin, Function
 
@@ -114,6 +114,8 @@ class Expressions(Writer):
     def _Constant(self, node: ast.Constant) -> Operand:
         if isinstance(node.value, complex):
             raise Refused(node, "complex numbers are not supported")
+        if isinstance(node.value, int) and node.value.bit_length() > MAX_BITS:
+            raise Refused(node, f"a number has more than {MAX_BITS:,} bits")
         return Operand(self.constant(node.value), "T")
 
     def _Name(self, node: ast.Name) -> Operand:

@@ -134,7 +134,7 @@ class Inference:
                 else ANY
             )
         found = self._types.get(self._names.variables.get(node), ANY)  # type: ignore[arg-type]
-        return found.args[0] if found.name == "type" else ANY
+        return found.args[0] if found.name == "type" and found.args else ANY
 
     def _bind(self, target: ast.AST, found: Type) -> None:
         if variable := self._names.variables.get(target):
@@ -260,7 +260,7 @@ class Inference:
             return item
         if name == "enumerate":
             return Type("list", (simple(tuple, _INT, item),))
-        return callee.args[0] if callee.name == "type" else _RETURNS.get(name, ANY)
+        return callee.args[0] if callee.name == "type" and callee.args else _RETURNS.get(name, ANY)
 
     def _method(self, node: ast.Attribute, owner: Type) -> Type:
         self._check(node, owner)

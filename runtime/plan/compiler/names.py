@@ -17,6 +17,7 @@ from kraal.runtime.plan.compiler.syntax import (
     too_nested,
 )
 from kraal.runtime.plan.host import Limits
+from kraal.runtime.plan.registry import NAMES
 
 _MAX_NESTING = 90
 _SPECIAL_ATTRIBUTES = ("__class__", "__name__", "_asdict", "_replace")
@@ -120,7 +121,7 @@ class Names:
             return self.is_scalar(node.left) and self.is_scalar(node.right)
         if isinstance(node, ast.Call):
             name = self.builtin(node.func)
-            return name in rules.SCALAR and isinstance(self.builtins[name], type) | (name == "len")
+            return name in rules.SCALAR and self.builtins[name] is NAMES[name]
         return isinstance(node, (ast.Constant, ast.JoinedStr, ast.Compare, ast.UnaryOp))
 
     def _visit(self, node: ast.AST) -> None:

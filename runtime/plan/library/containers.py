@@ -229,4 +229,4 @@ def _replace(m: Machine, self: Pair, /, **changes: Pair) -> Pair:
     pairs = box.kind(*zip(box, box.labels, strict=True))._replace(**changes)
     new = new_tuple([value for value, _ in pairs], tuple(each for _, each in pairs))
     new.kind = box.kind
-    return shaped(m, new, outer(box, label))[0], label.choice
+    return shaped(m, new, outer(box, label))[0], label

@@ -111,7 +111,9 @@ def printer() -> Function:
 def make_exception(m: Machine, cls: Pair, /, *args: Pair) -> Pair:
     label = join_all(deep(m, *pair) for pair in (cls, *args))
     error = cls[0](*(plain(value) for value, _ in args))
-    m.allocate(len(repr(error)))
+    size = len(repr(error))
+    m.allocate(size)
+    m.spend(size >> 6)
     return error, label
 
 

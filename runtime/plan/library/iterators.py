@@ -24,6 +24,7 @@ from kraal.runtime.plan.values import (
     Row,
     Step,
     Thrown,
+    Tuple,
     View,
     outer,
     type_name,
@@ -242,6 +243,9 @@ def sort_keys(
         keys = new_list([value for value, _ in pairs], [label for _, label in pairs])
     label, size = measure(m, keys, pick)
     m.work(size * len(keys).bit_length() >> 3)
+    if set(map(type, keys)) == {Tuple}:
+        # Python compares its own tuples several times faster.
+        return [*map(tuple, keys)], label.choice
     return keys, label.choice
 
 

@@ -7,6 +7,7 @@ import decimal
 import json
 import math
 import string
+from collections import namedtuple
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from importlib import import_module
@@ -19,7 +20,7 @@ from kraal.runtime.plan.library.pure import of_items, only, pure, pure_functions
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import measure
 from kraal.runtime.plan.operators import check_bits
-from kraal.runtime.plan.registry import ATTRIBUTES, NAMES, STATICS, constructor, module
+from kraal.runtime.plan.registry import ATTRIBUTES, NAMES, STATICS, constructor, method, module
 from kraal.runtime.plan.values import NOTHING, Builtin, Pair
 
 _MAX_FORMAT = 200
@@ -52,7 +53,7 @@ for _cls in _CLASSES:
     constructor(_cls)(pure(_cls))
     pure_methods(
         _cls,
-        "astimezone ctime date dst isoformat isoweekday isocalendar replace time timestamp timetz "
+        "astimezone ctime date dst isoformat isoweekday replace time timestamp timetz "
         "toordinal total_seconds tzname utcoffset weekday",
     )
     pure_methods(_cls, "strftime", _date_format)
@@ -78,7 +79,9 @@ ATTRIBUTES[time] = ATTRIBUTES[datetime] = frozenset(
     {"hour", "minute", "second", "microsecond", "tzinfo", "fold"}
 )
 ATTRIBUTES[timedelta] = frozenset({"days", "seconds", "microseconds"})
-ATTRIBUTES[type(date.min.isocalendar())] = frozenset({"year", "week", "weekday"})
+_IsoDate = namedtuple("_IsoDate", "year week weekday")
+_IsoDate.__name__ = "datetime.IsoCalendarDate"
+method("isocalendar", date)(pure(lambda day: _IsoDate(*day.isocalendar())))
 
 _DUMPS_OPTIONS = only("allow_nan default ensure_ascii indent separators sort_keys")
 
@@ -139,8 +142,8 @@ module(
     | pure_functions(
         math,
         "acos asin atan atan2 cbrt ceil copysign cos cosh degrees exp fabs floor fmod hypot "
-        "isclose isfinite isinf isnan isqrt log log10 log1p log2 modf pow radians sin sinh sqrt tan "
-        "tanh trunc",
+        "isclose isfinite isinf isnan isqrt log log10 log1p log2 modf pow radians sin sinh sqrt "
+        "tan tanh trunc",
     )
     | pure_functions(math, "factorial perm", _factorial)
     | pure_functions(math, "comb", _combinations)

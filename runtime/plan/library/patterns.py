@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from re import _parser  # type: ignore[attr-defined]
@@ -24,7 +23,7 @@ from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import deep
 from kraal.runtime.plan.operators import result
 from kraal.runtime.plan.registry import ATTRIBUTES, Call, method, module
-from kraal.runtime.plan.values import Builtin, Pair, posing_as
+from kraal.runtime.plan.values import Builtin, Pair, Token, posing_as
 
 _FLAGS = "A ASCII I IGNORECASE M MULTILINE S DOTALL U UNICODE X VERBOSE NOFLAG".split()  # noqa: SIM905
 # `regex` writes out each counted repeat when it compiles, and that cannot be timed out.
@@ -32,18 +31,19 @@ _MAX_SIZE = 20_000
 
 
 @posing_as(re.Pattern)
-@dataclass(frozen=True, repr=False)
-class Pattern:
-    pattern: str
-    flags: int
-    compiled: Any = field(compare=False)
+class Pattern(Token):
+    def __init__(self, pattern: str, compiled: Any) -> None:
+        self.pattern, self.compiled = pattern, compiled
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pattern) and self.pattern == other.pattern
 
     def __repr__(self) -> str:
         return f"re.compile({self.pattern!r})"
 
 
 @posing_as(re.Match)
-class Match:
+class Match(Token):
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, found: Any) -> None:
@@ -73,7 +73,7 @@ def _compile(source: str, flags: int) -> Pattern:
     # For `regex` these braces would ask for a fuzzy match.
     literal = re.sub(r"(\\N\{|\\.)|\{(?!\d*,?\d*\})", lambda f: f[1] or r"\{", source)
     try:
-        return Pattern(source, flags, regex.compile(literal, theirs, cache_pattern=False))
+        return Pattern(source, regex.compile(literal, theirs, cache_pattern=False))
     except regex.error as error:
         raise re.error(str(error)) from None
 
@@ -161,7 +161,8 @@ def _subn(
         parts += string[0][start : match.start()], new
         start = match.end()
         m.room(size := size + len(new))
-    return *text(m, "".join([*parts, string[0][start:]]), label)[:1], len(found), label
+    made, label = text(m, "".join([*parts, string[0][start:]]), label)
+    return made, len(found), label
 
 
 def _expand(match: Any, template: str) -> Any:
@@ -175,7 +176,7 @@ def _expand(match: Any, template: str) -> Any:
 
 def _sub(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
     made, _, label = _subn(m, *args, **kwargs)
-    return made, label.written
+    return made, label
 
 
 def _sub_and_count(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 from kraal.runtime.labels import TRUSTED, Label, join, join_all
 from kraal.runtime.plan.annotations import as_type
 from kraal.runtime.plan.boxing import boxed, new_tuple, plain
+from kraal.runtime.plan.budget import LimitExceeded
 from kraal.runtime.plan.calls import MAKER
 from kraal.runtime.plan.library.general import make_exception
 from kraal.runtime.plan.library.mappings import asdict, filled
@@ -23,14 +24,25 @@ from kraal.runtime.plan.library.pure import only, pure
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import deep, measure
 from kraal.runtime.plan.registry import CLASS_METHODS, MODULES, NAMES, Call, module
-from kraal.runtime.plan.values import UNBOUND, Box, Builtin, Dict, List, Pair, Record, Tuple
+from kraal.runtime.plan.values import UNBOUND, Box, Builtin, Dict, List, Pair, Record, Token, Tuple
 
 Member = tuple[str, Pair, Pair]
 """A line of a class: its name, its annotation and its value, either of which may be unbound."""
 
 _STEPS_PER_CLASS = 2000
+_MAX_PARTS = 2000
+_PARTS = "__plan_parts__"
 _ENUMS = (enum.Enum, enum.StrEnum, enum.IntEnum)
-_AUTO = object()
+
+
+class _Auto(Token):
+    def __repr__(self) -> str:
+        return "auto()"
+
+
+_AUTO = _Auto()
+# The real one is a function, whose text has its address.
+_NAMED_TUPLE = type("NamedTuple", (), {"__module__": "typing"})
 
 
 def define_class(
@@ -42,17 +54,33 @@ def define_class(
     label = join_all(deep(m, *pair) for pair in pairs)
     parents = tuple(base for base, _ in bases)
     annotations = {key: as_type(hint) for key, (hint, _), _ in members if hint is not UNBOUND}
-    values = {key: plain(value) for key, _, (value, _) in members if value is not UNBOUND}
-    values = {key: enum.auto() if value is _AUTO else value for key, value in values.items()}
+    values = {
+        key: enum.auto() if value is _AUTO else plain(value)
+        for key, _, (value, _) in members
+        if value is not UNBOUND
+    }
     maker = _maker(parents, data)
+    parts = sum(map(_parts, (*parents, *annotations.values())))
+    if parts > _MAX_PARTS:
+        raise LimitExceeded(f"a class has more than {_MAX_PARTS:,} parts, with those of its fields")
     namespace = {"__module__": "plan", "__doc__": doc, "__annotations__": annotations} | values
 
     def fill(target: dict[str, Any]) -> None:
         for key, value in namespace.items():
             target[key] = value
 
+    parents = (typing.NamedTuple,) if parents == (_NAMED_TUPLE,) else parents
     cls = types.new_class(name, parents, exec_body=fill)
+    setattr(cls, _PARTS, parts)
     return _made_by(dataclasses.dataclass(cls) if data else cls, maker), label
+
+
+def _parts(annotation: Any) -> int:
+    """Validation tries each member of a union, so models within models multiply its work."""
+    inner: int = vars(annotation).get(_PARTS, 0) if isinstance(annotation, type) else 0
+    if typing.get_origin(annotation) is not typing.Literal:
+        inner += sum(map(_parts, typing.get_args(annotation)))
+    return 1 + inner
 
 
 def _made_by(cls: type, maker: Call) -> type:
@@ -70,7 +98,7 @@ def _maker(parents: tuple[Any, ...], data: bool) -> Call:
             return _make_model
         if parents[0] is typing_extensions.TypedDict or makers == {_make_dict}:
             return _make_dict
-        if parents[0] is typing.NamedTuple:
+        if parents[0] is _NAMED_TUPLE:
             return _make_tuple
         if makers == {make_exception} or parents[0] in _EXCEPTIONS:
             return make_exception
@@ -104,7 +132,7 @@ def _make_model(m: Machine, cls: Pair, /, **fields: Pair) -> Pair:
         label = join_all([cls[1], *(each for _, each in sources)])
         m.expose(fields.get(name, cls)[0], label.choice)
         record.set(name, _restored(m, value, label, made), label)
-    return record, cls[1].choice
+    return record, cls[1]
 
 
 def _restored(m: Machine, value: Any, label: Label, made: dict[int, tuple[Any, Box]]) -> Any:
@@ -132,7 +160,7 @@ def _make_dataclass(m: Machine, cls: Pair, /, *args: Pair, **kwargs: Pair) -> Pa
     for name, value in list(record.data.items()):
         if id(value) in given:
             record.set(name, *value)
-    return record, cls[1].choice
+    return record, cls[1]
 
 
 def _make_dict(m: Machine, cls: Pair, /, *source: Pair, **named: Pair) -> Pair:
@@ -181,7 +209,7 @@ _FIELD_OPTIONS = only(
 )
 
 
-def _field(make: Any) -> Builtin:
+def _field(name: str, make: Any) -> Builtin:
     def guard(m: Machine, /, *args: Any, **options: Any) -> None:
         _FIELD_OPTIONS(m, **options)
         if options.get("default_factory", list) not in (list, dict, set, tuple, str, int, float):
@@ -192,7 +220,21 @@ def _field(make: Any) -> Builtin:
     def apply(*args: Any, **options: Any) -> Any:
         return make(*map(plain, args), **{key: plain(value) for key, value in options.items()})
 
-    return Builtin(make.__name__, pure(apply, guard))
+    return Builtin(name, pure(apply, guard))
+
+
+class _DataclassField(dataclasses.Field):  # type: ignore[type-arg]
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        # Its own text has addresses in it.
+        return "field()" if self.default is dataclasses.MISSING else f"field({self.default!r})"
+
+
+def _dataclass_field(**options: Any) -> Any:
+    made = dataclasses.field(**options)
+    made.__class__ = _DataclassField
+    return made
 
 
 def _decorator_only(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
@@ -210,7 +252,7 @@ _TYPING = {
     "List": list,
     "Literal": typing.Literal,
     "Mapping": dict,
-    "NamedTuple": typing.NamedTuple,
+    "NamedTuple": _NAMED_TUPLE,
     "Optional": typing.Optional,
     "Sequence": list,
     "Set": set,
@@ -224,7 +266,7 @@ module(
     {
         "BaseModel": BaseModel,
         "EmailStr": pydantic.EmailStr,
-        "Field": _field(pydantic.Field),
+        "Field": _field("Field", pydantic.Field),
         "ValidationError": ValidationError,
     },
 )
@@ -237,7 +279,7 @@ module(
     {
         "asdict": Builtin("asdict", asdict),
         "dataclass": Builtin("dataclass", _decorator_only),
-        "field": _field(dataclasses.field),
+        "field": _field("field", _dataclass_field),
     },
 )
 module(
