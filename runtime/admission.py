@@ -69,12 +69,16 @@ class Admission:
             self.deny(attempt, verdict)
         self._ask(attempt, verdict)
 
-    def refuse_if_denied(self, attempt: Attempt, verdict: Verdict) -> None:
-        """For a call that is about to be staged, and admitted only after that."""
+    def allow_staging(self, attempt: Attempt, verdict: Verdict) -> None:
+        """For a call that is admitted only after staging. One that is cut off leaves this trace."""
         check_cancelled()
         verdict = self._tighten(attempt, verdict)
         if verdict.decision == "deny" and (self._enforce or verdict is STOPPED):
             self.deny(attempt, verdict)
+        if not attempt.staged:
+            with self._ledger.db.transaction():
+                self._save(attempt, attempt.call.state)
+                self._ledger.record("staging", {"action": attempt.call.id})
 
     def deny(self, attempt: Attempt, verdict: Verdict) -> NoReturn:
         with self._ledger.db.transaction():

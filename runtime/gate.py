@@ -153,7 +153,7 @@ class Gate:
         action = attempt.action
         if not action.spec.network:
             # Staging is harmless, so a person is asked once, with the diff, and never in vain.
-            self._admission.refuse_if_denied(attempt, verdict)
+            self._admission.allow_staging(attempt, verdict)
         elif not attempt.call.effect:
             self._admission.admit(attempt, verdict)
         elif not attempt.staged:

@@ -20,6 +20,8 @@ MAX_ERROR = 300
 def draw(record: Record, said: Entry, ledger: Ledger, *, follows: bool) -> RenderableType | None:
     """`follows` says that the record before this one was about the same action."""
     body = record.body
+    if record.kind == "staging":
+        return None  # The running line says so, and the verdict follows.
     if record.kind == "verdict":
         rules = [reason["rule"] for reason in body.get("reasons", ())]
         if "rejected" in rules or body.get("ran") == "approved":

@@ -56,6 +56,20 @@ def test_verify_finds_a_cut_off_end_given_the_head(store):
     assert store.audit.verify().problem is None and "cut off" in store.audit.verify(head).problem
 
 
+def test_an_action_that_is_cut_off_while_staging_is_in_the_log(world, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    (project := world.folder / "project").mkdir()
+    kraal = world.kraal(workspace=project)
+    monkeypatch.setattr(kraal.workspace, "draft", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        kraal.session().run_plan("write_file('a', 'b')")
+    assert ("staging", {"action": "write_file#1"}) in [
+        (r.kind, r.body) for r in kraal.store.audit.read()
+    ]
+
+
 def test_a_newer_format_is_refused(store, stored):
     store.db.run("UPDATE kraal SET format = 99")
     with pytest.raises(StoreError, match="Upgrade Kraal"):

@@ -63,7 +63,9 @@ def test_an_action_cut_off_before_its_commit_is_not_called_undone(world, project
     staged = kraal.tools["write_file"].stager.stage({"path": "b", "content": "x"})
     (call,) = session.ledger.history()
     with kraal.store.db.transaction():
-        session.ledger.save(call._replace(number=0, key="2", state="started", receipt=staged.receipt))
+        session.ledger.save(
+            call._replace(number=0, key="2", state="started", receipt=staged.receipt)
+        )
     staged.discard()
     assert str(session.undo()) == "Never took effect: write_file#2"
     assert session.undo().undone == ["write_file#1"]
