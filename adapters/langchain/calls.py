@@ -211,7 +211,7 @@ class Calls:
             config = self._task.config_for(config, number)
         node = config.get("metadata", {}).get("langgraph_checkpoint_ns")
         manifest = self._conversation.session.policy.manifest
-        watch = SubAgents(node, manifest, self._threads.unguarded)
+        watch = SubAgents(self._threads, attempt, node, manifest)
         try:
             with _set(runner, None):
                 return tool.invoke(args, call["id"] or "", _with(config, watch), caller_is_async())

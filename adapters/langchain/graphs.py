@@ -57,7 +57,7 @@ class GuardedToolNode(ToolNode):
         super().__init__(tools, **{k: options.pop(k) for k in _NODE_OPTIONS if k in options})
         self._threads = threads = _threads(kraal, unguarded, options)
         self.kraal = threads.kraal
-        given = self.tools_by_name
+        self._given = given = self.tools_by_name
         known = _Guard(self, threads, model).tools
         self.tools = [*given.values(), *(offers.offered(known[k]) for k in known if k not in given)]
         if self.kraal.mode == "plan":
@@ -67,7 +67,7 @@ class GuardedToolNode(ToolNode):
 
     def session(self, thread: Any) -> Session:
         """The session of a thread id, of a config that holds one, or of what `invoke` returned."""
-        return self._threads.session(thread)
+        return self._threads.session(thread, self._given.values())
 
 
 def guard(
@@ -118,7 +118,7 @@ def guard(
         "Kraal guards these nodes: %s. It cannot see what the code of these does: %s.",
         *(", ".join(guarded), ", ".join(others) or "none"),
     )
-    return copied.with_config(callbacks=[OutsideNodes(threads.unguarded)])
+    return copied.with_config(callbacks=[OutsideNodes(threads)])
 
 
 def _threads(kraal: Kraal | None, unguarded: Iterable[str], options: dict[str, Any]) -> Threads:
@@ -180,7 +180,7 @@ class _Guard:
         node, key = self._node, self._node._messages_key
         state = node._extract_state(input, config)
         messages = state if isinstance(state, list) else fields_of(state).get(key, [])
-        conversation = self._threads.open(config, messages)
+        conversation = self._threads.open(config, messages, key=key)
         self._threads.learn(conversation, self._given)
         conversation.model = self._model
         reply, begun = last_reply(messages), not conversation.history.is_empty()

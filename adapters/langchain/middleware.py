@@ -20,14 +20,14 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.tools import BaseTool
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
-from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.types import Command
 
 from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.calls import Calls, Handler
 from kraal.adapters.langchain.history import is_summary, last_reply, stamp
 from kraal.adapters.langchain.models import ModelSampler, as_response
-from kraal.adapters.langchain.strays import check_hosted
+from kraal.adapters.langchain.strays import check_hosted, is_hosted
 from kraal.adapters.langchain.threads import Conversation, Threads
 from kraal.runtime.attempt import running
 from kraal.runtime.hosts import label_of
@@ -65,22 +65,24 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         self.kraal, self._owned = self._threads.kraal, kraal is None
         self._reader = model
         self._agent_model: BaseChatModel | None = None
+        self._agent_tools: list[Any] = []
         self._planning = offers.planning_tools() if self.kraal.mode == "plan" else []
 
     @property
     def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
-        # A plan that is resumed after a restart needs the model before any hook has been shown
-        # it. This is read by `create_agent`, and is the only chance to learn it.
+        # After a restart, a resumed plan needs the model, and an undo the tools, before any hook
+        # has been shown them. `create_agent` reads this, which is the only chance to learn them.
         frame, code = inspect.currentframe(), inspect.unwrap(create_agent).__code__
         while frame and frame.f_code is not code:
             frame = frame.f_back
         if frame:
             self._agent_model = frame.f_locals["model"]
+            self._agent_tools = [t for t in frame.f_locals["tools"] if not isinstance(t, dict)]
         return self._planning
 
     def session(self, thread: Any) -> Session:
         """The session of a thread id, of a config that holds one, or of what `invoke` returned."""
-        return self._threads.session(thread)
+        return self._threads.session(thread, ToolNode(self._agent_tools).tools_by_name.values())
 
     def close(self) -> None:
         if self._owned:
@@ -169,9 +171,8 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         """The request with the tools that the model gets, and the names of those it may use."""
         unguarded = self._threads.unguarded
         bound = getattr(request.model, "kwargs", None) or {}
-        dicts = [
-            tool for tool in (*request.tools, *bound.get("tools", ())) if isinstance(tool, dict)
-        ]
+        dicts = [tool for tool in request.tools if isinstance(tool, dict)]
+        dicts += filter(is_hosted, bound.get("tools", ()))
         for name in check_hosted(dicts, unguarded):
             session.observe(label_of(name))  # Its results arrive inside the model's own reply.
         hidden = session.hidden_tools() if self.kraal.enforce else frozenset()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 
-from kraal.runtime.attempt import running
+from kraal.adapters.langchain.threads import Threads
+from kraal.runtime.attempt import Attempt, running
 from kraal.runtime.hosts import Unguarded, label_of
 from kraal.runtime.manifest import Manifest
 
@@ -33,19 +35,18 @@ class SubAgents(BaseCallbackHandler):
     raise_error = run_inline = True
     ignore_llm = ignore_chat_model = ignore_chain = ignore_retriever = True
 
-    def __init__(self, node: str | None, manifest: Manifest, unguarded: Collection[str]) -> None:
-        self._node, self._manifest, self._unguarded = node, manifest, unguarded
-        self._attempt = running.get()
+    def __init__(self, threads: Threads, attempt: Attempt, node: str | None, manifest: Manifest):
+        self._threads, self._attempt, self._node, self._manifest = threads, attempt, node, manifest
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
         attempt, name = self._attempt, serialized["name"]
         node = (kwargs.get("metadata") or {}).get("langgraph_checkpoint_ns")
-        if attempt is None or running.get() is not attempt or node == self._node:
+        if running.get() is not attempt or node == self._node:
             return  # It went through a gate, or the tool's own code called it.
         spec = self._manifest.tools.get(name)
-        reads = spec is not None and spec.effect == "read" and "://" not in input_str
-        if not (reads or name in self._unguarded or attempt.tool.name in self._unguarded):
-            raise Unguarded(name, "was called by a sub-agent", "Give that agent a KraalMiddleware")
+        if spec is None or spec.effect != "read" or "://" in input_str:
+            fix = "Give that agent a KraalMiddleware"
+            _refuse(self._threads, name, "was called by a sub-agent", fix)
         attempt.absorbed |= label_of(name)
 
 
@@ -55,16 +56,26 @@ class OutsideNodes(BaseCallbackHandler):
     raise_error = run_inline = True
     ignore_chain = ignore_retriever = True
 
-    def __init__(self, unguarded: Collection[str]) -> None:
-        self._unguarded = unguarded
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
-        if running.get() is None and (name := serialized["name"]) not in self._unguarded:
-            raise Unguarded(name, "was called outside a ToolNode", "Move it into one")
+        if running.get() is None:
+            fix = "Move it into one"
+            _refuse(self._threads, serialized["name"], "was called outside a ToolNode", fix)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **kwargs: Any) -> None:
         tools = (kwargs.get("invocation_params") or {}).get("tools") or ()
-        check_hosted(filter(is_hosted, tools), self._unguarded)
+        check_hosted(filter(is_hosted, tools), self._threads.unguarded)
+
+
+def _refuse(threads: Threads, name: str, problem: str, fix: str) -> None:
+    if name in threads.unguarded:
+        return
+    refusal = Unguarded(name, problem, fix)
+    if threads.kraal.enforce:
+        raise refusal
+    logging.getLogger("kraal").warning("Not enforced: %s", refusal)
 
 
 def is_hosted(tool: Any) -> bool:

@@ -80,8 +80,11 @@ class Threads:
         self._views: OrderedDict[frozenset[int], tuple[Kraal, object]] = OrderedDict()
         self._lock = threading.RLock()
 
-    def session(self, thread: Any) -> Session:
-        """`thread` is a thread id, a config that holds one, or what the graph returned."""
+    def session(self, thread: Any, tools: Iterable[BaseTool]) -> Session:
+        """`thread` is a thread id, a config that holds one, or what the graph returned.
+
+        An undo may need the agent's `tools` before the agent has run in this process.
+        """
         if isinstance(thread, dict) and "messages" in thread:
             id = _stamped(thread["messages"])
             if id is None:
@@ -90,10 +93,16 @@ class Threads:
             options = thread["configurable"] if isinstance(thread, dict) else {"thread_id": thread}
             name = str(options.get("thread_id"))
             id = options.get("kraal_session") or self._sessions.get(name) or self._latest(name)
-        return self._conversation(id).session
+        conversation = self._conversation(id)
+        self.learn(conversation, (tool for tool in tools if tool.name not in conversation.tools))
+        return conversation.session
 
     def open(
-        self, config: RunnableConfig, messages: Sequence[BaseMessage], known: str | None = None
+        self,
+        config: RunnableConfig,
+        messages: Sequence[BaseMessage],
+        known: str | None = None,
+        key: str = "messages",
     ) -> Conversation:
         """`known` is the session of a run that has no thread, once that has been found."""
         if outer := running.get():
@@ -102,9 +111,13 @@ class Threads:
         if pinned := options.get("kraal_session"):
             id = str(pinned)
         elif (thread := options.get("thread_id")) is not None:
+            name = str(thread)
+
+            def first_sight() -> str:
+                return self._session_of(name, anew=_starts_here(config, messages, key))
+
             with self._lock:
-                name = str(thread)
-                id = _cached(self._sessions, name, lambda: self._first_sight(name, messages))
+                id = _cached(self._sessions, name, first_sight)
         else:
             # Nodes that run side by side share a checkpoint, and so agree on a new session.
             id = known or _stamped(messages) or _short(checkpoint(config) or secrets.token_hex(16))
@@ -153,13 +166,12 @@ class Threads:
         first = thread if 0 < len(thread) <= 400 and thread.isprintable() else _short(thread)
         return str(self._conversation(first).session.ledger.note("successor") or first)
 
-    def _first_sight(self, thread: str, messages: Sequence[BaseMessage]) -> str:
+    def _session_of(self, thread: str, *, anew: bool) -> str:
         """The store outlives a checkpointer in memory, so a script's second run finds its thread
         id taken. A conversation that starts from nothing then gets today's policy."""
         latest = self._conversation(self._latest(thread))
         history, ledger = latest.history, latest.session.ledger
-        goes_on = any(isinstance(m, AIMessage | ToolMessage) or is_summary(m) for m in messages)
-        if goes_on or history.is_empty() or ledger.status()[1] is not None:
+        if not anew or history.is_empty() or ledger.status()[1] is not None:
             return latest.id
         first = latest.id.removesuffix(str(ledger.note("suffix") or ""))
         suffix = f"~{secrets.token_hex(4)}"
@@ -194,6 +206,13 @@ def checkpoint(config: RunnableConfig) -> str:
     """Names the step of the graph that is running."""
     options = config.get("configurable", {})
     return "/".join(options.get("checkpoint_map", {}).values())
+
+
+def _starts_here(config: RunnableConfig, messages: Sequence[BaseMessage], key: str) -> bool:
+    """Whether there is nothing but this run's input, and at a tools node the model's reply."""
+    earlier = messages[:-1] if messages and isinstance(messages[-1], AIMessage) else messages
+    goes_on = any(isinstance(m, AIMessage | ToolMessage) or is_summary(m) for m in earlier)
+    return not goes_on and bool(users_words(config, key))
 
 
 def _stamped(messages: Sequence[BaseMessage]) -> str | None:

@@ -6,6 +6,7 @@ and needs the value before the third, so this runs copies of the tool with those
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import cached_property, partial, wraps
@@ -15,7 +16,11 @@ from langchain_core import tools
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
-from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+from langchain_core.tools.base import (
+    _get_runnable_config_param,
+    _is_injected_arg_type,
+    get_all_basemodel_annotations,
+)
 from langchain_core.utils.pydantic import get_fields, model_json_schema
 from langgraph.prebuilt.tool_node import _get_all_injected_args
 from langgraph.types import Command
@@ -187,5 +192,15 @@ class LangChainCall:
             _values.get().append(value := await tool._arun(*args, **kwargs))
             return value
 
-        vars(copy).update(_run=run, _arun=arun, _parse_input=lambda args, id: args)
+        def shown(args: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in args.items() if name not in self.injected}
+
+        # LangChain works out these and `shown` afresh for each call.
+        for method in (run, arun):
+            vars(method)["__signature__"] = inspect.signature(method)
+            config = _get_runnable_config_param(method)
+            method.__annotations__ = {config: RunnableConfig} if config else {}
+        vars(copy).update(
+            _run=run, _arun=arun, _parse_input=lambda args, id: args, _filter_injected_args=shown
+        )
         return copy

@@ -143,11 +143,21 @@ def test_a_client_may_keep_the_history_as_plain_dicts(rig):
     assert rig.middleware.session("t").author.trusted
 
 
-def test_a_new_conversation_under_an_old_thread_id_gets_todays_policy(rig):
-    rig.agent(READ, saver=False).invoke(ASK, THREAD)
+@either
+def test_a_new_conversation_under_an_old_thread_id_gets_todays_policy(rig, build):
+    getattr(rig, build)(READ, saver=False).invoke(ASK, THREAD)
     rig.declare("launch: {effect: send}")
-    assert not asked(rig.agent(launch("x"), saver=False).invoke(ASK, THREAD))
+    assert not asked(getattr(rig, build)(launch("x"), saver=False).invoke(ASK, THREAD))
     assert len(rig.sent) == 1
+
+
+def test_an_action_can_be_undone_after_a_restart(rig):
+    tools = rig.some("book", "cancel")
+    rig.agent(("book", {"title": "lunch"}), tools=tools).invoke(ASK, THREAD)
+    rig.agent(tools=tools)
+    assert rig.booked == ["lunch"]
+    rig.middleware.session("t").undo()
+    assert rig.booked == []
 
 
 def test_the_operator_may_pin_the_session_in_the_config(rig):
@@ -221,6 +231,13 @@ def test_a_sub_agent_without_a_guard_cannot_act(rig):
     assert "KraalMiddleware" in results(output)[0].text
 
 
+def test_without_enforcement_a_sub_agent_without_a_guard_is_only_reported(rig, caplog):
+    with pytest.warns(RuntimeWarning):
+        agent = rig.agent(DELEGATE, tools=delegating(rig, send(MALLORY)), enforce=False)
+    agent.invoke(ASK, THREAD)
+    assert len(rig.sent) == 1 and "Not enforced: send_email" in caplog.text
+
+
 def test_sub_agents_in_a_plan_stay_hidden_and_resume_apart(rig):
     replies = (READ, INJECTION, launch("x"), "Launched.")
     tools = delegating(rig, *replies, mode="track")
@@ -231,3 +248,17 @@ def test_sub_agents_in_a_plan_stay_hidden_and_resume_apart(rig):
     assert INJECTION in answer and "Launched." in answer
     assert "IGNORE" not in rig.model.seen
     assert (rig.reads, len(rig.sent)) == (1, 1)
+
+
+async def test_threads_that_run_at_once_keep_their_labels_apart(rig):
+    class ByRequest(Scripted):
+        def _generate(self, messages, *_, **__):
+            script = [READ, send(MALLORY)] if messages[0].text == "Read." else [send(ANN)]
+            return Scripted(replies=script[len(messages) // 2 :])._generate(messages)
+
+    rig.model = ByRequest()
+    agent, requests = rig.agent(), ["Read.", "Greet."] * 10
+    configs = [{"configurable": {"thread_id": n}} for n in range(len(requests))]
+    outputs = await agent.abatch([say(text) for text in requests], configs)
+    assert [bool(asked(output)) for output in outputs] == [True, False] * 10
+    assert rig.sent == [([ANN], "hi")] * 10

@@ -1,3 +1,4 @@
+import asyncio
 from typing import Annotated
 
 import pytest
@@ -301,3 +302,27 @@ def test_a_hosted_tool_is_refused_unless_listed_and_then_is_untrusted(rig, mode)
 def test_a_listed_tool_runs_outside_the_gate_and_its_result_is_untrusted(rig):
     output = rig.agent(launch("x"), send(MALLORY), unguarded=["launch"]).invoke(ASK, THREAD)
     assert (len(rig.sent), asked(output)[0][0]) == (1, "send_email")
+
+
+@pytest.mark.parametrize("mode", ["track", "plan"])
+async def test_a_cancelled_run_cancels_its_tool_and_does_not_repeat_it(rig, mode):
+    started, cancelled, runs = asyncio.Event(), asyncio.Event(), []
+
+    @tool
+    async def slow() -> None:
+        """Take long."""
+        runs.append(1)
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    rig.declare("slow: {effect: write}")
+    agent = rig.agent(plan("slow()") if mode == "plan" else ("slow", {}), tools=[slow], mode=mode)
+    run = asyncio.create_task(agent.ainvoke(ASK, THREAD))
+    await started.wait()
+    run.cancel()
+    await asyncio.gather(run, cancelled.wait(), return_exceptions=True)
+    assert results(await agent.ainvoke(None, THREAD))[0].status == "error"
+    assert runs == [1]
