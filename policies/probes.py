@@ -80,7 +80,7 @@ def probes(policies: Sequence[RegoPolicy], tools: Mapping[str, Sequence[str]]) -
         to = [via for spec in specs for via in spec.to or () if ":" not in via]
         read = [name for rule in rules for name in rule["arguments"]]
         opted = [n for s in specs for n in (*s.untrusted_ok, *s.selected_ok, *s.discloses)]
-        arguments = list(dict.fromkeys(tools.get(tool) or [*to, *opted, *read, "other"]))
+        arguments = list(dict.fromkeys(tools.get(tool) or [*to, *opted, *read, "any_other"]))
         lists = {name for rule in rules for name in rule["collections"]}
         args = {name: [SOMEONE] if name in lists else SOMEONE for name in to}
         own = tool in SANDBOXED
