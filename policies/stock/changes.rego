@@ -85,6 +85,13 @@ host_kinds contains "a file that a shell or interpreter loads by itself" if {
 	contains(path, "-packages/")
 }
 
+# A project's own virtual environment often holds the Kraal that guards it.
+host_kinds contains "an installed copy of Kraal" if {
+	"kraal" in parts
+	some path in input.change.paths
+	contains(path, "-packages/kraal/")
+}
+
 # All of a `.git` counts, but for the records that ordinary git commands write.
 host_kinds contains "git's hooks or settings" if {
 	".git" in parts

@@ -53,7 +53,12 @@ SHAPES = {
     "ll": "array.concat",
     "lnn": "array.slice",
 }
-COMPARISONS = {"equal": "a == b", "neq": "a != b", "member": "a in b", "walk": "{p | walk(a, [p, _])}"}
+COMPARISONS = {
+    "equal": "a == b",
+    "neq": "a != b",
+    "member": "a in b",
+    "walk": "{p | walk(a, [p, _])}",
+}
 
 
 def value(rng, kind, name):

@@ -17,14 +17,11 @@ tools:
   erase: {effect: write, sandbox: true}
   pay: {effect: write, selected_ok: [amount]}
 """
-RULES = """package kraal
-blocked := {"eve"}
-deny contains "Too much." if { input.tool == "pay"; input.args.amount > 1000 }
-deny contains "Blocked." if { some r in input.audience; r.name in blocked }
-ask contains "Many." if count({e | some e in input.change.entries; e.op == "delete"}) > 5
-ask contains "Odd." if { input.tool == "erase"; regex.match(`^[a-f]{9}$`, input.args.key) }
-waive contains {"rule": "untrusted-argument"} if { input.tool == "pay"; input.args.amount < 20 }
-"""
+CAP = 'deny contains "Too much." if { input.tool == "pay"; input.args.amount > 1000 }'
+BLOCK = 'bad := {"eve", "mal"}\ndeny contains "No." if { some r in input.audience; r.name in bad }'
+MANY = 'ask contains "Many." if count({e | some e in input.change.entries; e.op == "delete"}) > 5'
+SMALL = 'waive contains {"rule": "untrusted-argument"} if input.args.amount < 20'
+ODD = 'ask contains "Odd." if { input.tool == "erase"; count(input.args.key) * 7 == 777 }'
 
 
 def policy(manifest=MANIFEST, **files):
@@ -33,7 +30,7 @@ def policy(manifest=MANIFEST, **files):
 
 def ruled(rules):
     need_opa()
-    return policy(**{"rules.rego": rules})
+    return policy(**{"rules.rego": f"package kraal\n{rules}"})
 
 
 def directions(old, new):
@@ -77,20 +74,21 @@ def test_granting_the_shell_a_network_is_looser():
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
-    [("> 1000", "> 5000"), ("> 1000", "> 1000.5"), ("< 20", "< 21"), ('"eve"', ""), ("> 5", "> 9")],
+    ("rule", "old", "new"),
+    [(CAP, "1000", "1000.5"), (SMALL, "20", "21"), (BLOCK, '"eve", ', ""), (MANY, "5", "9")],
+    ids=["cap", "waiver", "list", "change"],
 )
-def test_a_rule_edit_is_looser_one_way_and_not_the_other(old, new):
-    strict, loose = ruled(RULES), ruled(RULES.replace(old, new).replace("{}", '{"x0"} - {"x0"}'))
+def test_a_rule_edit_is_looser_one_way_and_not_the_other(rule, old, new):
+    strict, loose = ruled(rule), ruled(rule.replace(old, new))
     assert directions(strict, loose) == {True}
     assert directions(loose, strict) == {False}
 
 
 def test_an_edit_that_no_call_shows_counts_as_looser():
-    [difference] = diff_policies(ruled(RULES), ruled(RULES.replace("{9}", "{99}")))
+    [difference] = diff_policies(ruled(ODD), ruled(ODD.replace("777", "7777")))
     assert (difference.kind, difference.subject, difference.looser) == (
         "unjudged",
-        "rules.rego:6",
+        "rules.rego:2",
         True,
     )
     guarded = policy(**{"guards.yaml": "budget: 5"})
@@ -98,7 +96,7 @@ def test_an_edit_that_no_call_shows_counts_as_looser():
 
 
 def test_layout_and_wording_change_nothing():
-    assert not diff_policies(ruled(RULES), ruled(RULES.replace("\n", "\n\n").replace("Odd", "Hm")))
+    assert not diff_policies(ruled(CAP), ruled(CAP.replace("; ", "\n").replace("Too", "So")))
     assert not diff_policies(policy(), policy("# Notes\n" + MANIFEST.replace("to, cc", "cc, to")))
 
 

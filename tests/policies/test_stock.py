@@ -154,6 +154,7 @@ def test_a_read_that_is_given_a_url(value, decision):
         *("docs/AGENTS.md", "AGENT\u017f.md", "CLAUDE.md::$DATA", ".claude/settings.json"),
         *(".github/workflows/ci.yml", ".envrc", ".vscode/tasks.json", ".mcp.json", ".husky/x"),
         *("a.code-workspace", ".venv/lib/python3/site-packages/a.pth", ".gitlab-ci.yml"),
+        ".venv/lib/python3/site-packages/kraal/policies/stock/compiled.json",
         Entry(".vscode", "add", "link"),
         Entry(".git/hooks", "delete", "folder"),
     ],
