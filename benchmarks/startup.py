@@ -6,6 +6,7 @@ Each figure is the median over fresh processes, which take turns, after one roun
 """
 
 import argparse
+import os
 import resource
 import subprocess
 import sys
@@ -40,8 +41,10 @@ def fill(state: Path, records: int) -> None:
 
 def once(command: list[str], folder: Path) -> tuple[float, float]:
     """CPU and wall time, in milliseconds."""
+    # Without compiled bytecode, which some set-ups turn off, this would time Python's compiler.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "pyc")}
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
     wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     return (sum(after[:2]) - sum(before[:2])) * 1000, wall * 1000
 
