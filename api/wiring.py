@@ -6,6 +6,7 @@ import copy
 import inspect
 import os
 import secrets
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -220,6 +221,8 @@ class Kraal:
         from kraal.sandbox.workspace import Workspace
 
         sources = [*_source_files(self._supplied), *guards, *self._sources]
+        if (environment := Path(sys.prefix).resolve()).parent.is_relative_to(self._root):
+            sources.append(environment)  # The host imports from it.
         protected: dict[Path, Protected] = dict.fromkeys(sources, "tools")
         for path in self.policy.paths:
             if self._root.is_relative_to(path):

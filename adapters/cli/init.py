@@ -69,8 +69,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      # Install Kraal from where your agent gets it.
-      - run: pip install {requirement}
+      # Set the repository variable KRAAL_URL to the wheel or git URL that your agent installs.
+      - env:
+          KRAAL_URL: ${{{{ vars.KRAAL_URL }}}}
+        run: pip install "kraal[opa] @ $KRAAL_URL"
       - run: kraal policy check "$POLICY"
       - run: kraal policy test "$POLICY" --junit policy-tests.xml
       # A looser policy fails, until a reviewer gives the pull request the label `looser-policy`.
@@ -118,9 +120,7 @@ def run(args: Namespace) -> Exit:
         folder / "scenarios_test.yaml": "\n".join(_scenarios(tools, specs)) + "\n",
     }
     if not (relative := Path(os.path.relpath(folder))).is_relative_to(".."):
-        files[WORKFLOW] = _WORKFLOW.format(
-            folder=flow(relative.as_posix()), requirement=_requirement()
-        )
+        files[WORKFLOW] = _WORKFLOW.format(folder=flow(relative.as_posix()))
     for path, text in files.items():
         if path.exists():
             say(f"kept   {path}")
@@ -187,9 +187,3 @@ def _scenarios(tools: Mapping[str, Tool], specs: Mapping[str, ToolSpec]) -> Iter
         )
     if not specs:
         yield "  []"
-
-
-def _requirement() -> str:
-    from importlib.metadata import version
-
-    return f"'kraal[opa]=={version('kraal')}'"

@@ -112,6 +112,12 @@ def test_the_agent_cannot_change_its_own_rules(world, path, status):
     assert not (world.folder / "AGENTS.md").exists()
 
 
+def test_a_change_to_the_hosts_own_environment_asks(world, monkeypatch):
+    (world.folder / ".venv").mkdir()
+    monkeypatch.setattr("sys.prefix", str(world.folder / ".venv"))
+    assert world.run("write_file('.venv/yaml.py', '')", workspace=world.folder).status == "waiting"
+
+
 def test_the_operator_can_stop_a_session_from_elsewhere_even_while_it_asks(stored):
     def stop_then_approve(request):
         stored.kraal().session(request.session).stop()

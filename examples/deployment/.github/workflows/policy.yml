@@ -17,8 +17,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      # Install Kraal from where your agent gets it.
-      - run: pip install 'kraal[opa]==0.1.0'
+      # Set the repository variable KRAAL_URL to the wheel or git URL that your agent installs.
+      - env:
+          KRAAL_URL: ${{ vars.KRAAL_URL }}
+        run: pip install "kraal[opa] @ $KRAAL_URL"
       - run: kraal policy check "$POLICY" --tools tools.py
       - run: kraal policy test "$POLICY" --junit policy-tests.xml
       - if: github.event_name == 'pull_request'
