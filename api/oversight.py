@@ -76,10 +76,11 @@ class Guards:
 
         policy, named, parts = self._policy, set(), []
         # Last on the path, so that nothing there displaces an installed module.
-        folders = [str(path) for path in policy.paths if any(path.glob("*.py"))]
-        sys.path += [folder for folder in folders if folder not in sys.path]
+        folders = [path for path in policy.paths if any(path.glob("*.py"))]
+        sys.path += [folder for folder in map(str, folders) if folder not in sys.path]
         for name in _file_names(policy):
-            self._files.append(file := GuardsFile(policy.files[name], policy.origin + name))
+            file = GuardsFile(policy.files[name], policy.origin + name, folders)
+            self._files.append(file)
             parts += [part for kind in file.kinds if kind not in named for part in file.build(kind)]
             named.update(file.kinds)
         for part in self._given:

@@ -66,7 +66,9 @@ class Budget(Settings):
         return costed or [(tool, ()) for tool in self.tools]
 
     def check(self, action: Action, context: Context) -> Verdict:
-        if (named := self.tools or self.cost) and action.tool not in named:
+        # A limit on all calls is meant for the agent, and must not bar a person's undo.
+        named = self.tools or self.cost
+        if (named and action.tool not in named) or (not named and context.run < 0):
             return ALLOW
         amount = self.cost[action.tool](action.args) if self.cost else 1
         if not amount >= 0:  # A negative cost would earn room for more.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -51,8 +52,10 @@ def misnamed(part: object, tools: Tools) -> Iterator[tuple[str, str]]:
 
 
 class GuardsFile:
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, folders: Sequence[Path]) -> None:
+        """`folders` are the policy's, where its own modules may lie."""
         self._file = file = YamlFile(text, name)
+        self._folders = folders
         if not isinstance(file.data, dict | None):
             raise self._fault((), "the file must hold `kind: settings` lines, such as `budget:`.")
         self._made: list[tuple[Keys, Any, object]] = []
@@ -85,9 +88,16 @@ class GuardsFile:
         except Exception as error:
             where = "Put the module in the policy's folder, or install it."
             raise self._fault(at, f"cannot import `{kind}`: {error}. {where}") from error
+        self._check_module(at, kind.rpartition(":")[0])
         if isinstance(value, list):
             return [self._make(maker, (*at, i), item) for i, item in enumerate(value)]
         return [self._make(maker, at, {} if value in (None, True, "on") else value)]
+
+    def _check_module(self, at: Keys, module: str) -> None:
+        """Another policy's module of the same name would quietly apply other rules."""
+        meant = [path.resolve() for f in self._folders if (path := f / f"{module}.py").exists()]
+        if meant and (found := Path(import_module(module).__file__ or "").resolve()) not in meant:
+            raise self._fault(at, f"`{module}` is {found}, not {meant[0]}. Rename the latter.")
 
     def _make(self, maker: Any, at: Keys, value: Any) -> object:
         if not isinstance(value, dict):

@@ -36,7 +36,8 @@ class Scored(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class _Past:
-    session: str
+    session: tuple[str, str]
+    """The store, and the id within it."""
     score: float
     sampler: Sampler
     visits: int
@@ -88,7 +89,7 @@ class Resample(Settings):
             step, by = trusted.sample(1)[0], "trusted"
         revisited = self._revisit(context)
         if self.revisits and self.defer < first.score and max(map(_score, seen)) <= self.audit:
-            self._past.append(_Past(context.ledger.session, first.score, sampler, self.revisits))
+            self._past.append(_Past(_session(context), first.score, sampler, self.revisits))
             del self._past[:-MAX_PAST_STEPS]
         self._conclude(seen + revisited, by, context)
         return step
@@ -116,7 +117,7 @@ class Resample(Settings):
 
     def _revisit(self, context: Context) -> list[Scored]:
         """One more sample of the session's most suspicious past step."""
-        mine = [p for p in self._past if p.session == context.ledger.session]
+        mine = [p for p in self._past if p.session == _session(context)]
         if not mine:
             return []
         past = max(mine, key=_score)
@@ -151,6 +152,10 @@ class Resample(Settings):
             )
             ledger.set_note(_NOTE, state)
             ledger.record("resample", body | {"bound": pressure.bound(ledger)})
+
+
+def _session(context: Context) -> tuple[str, str]:
+    return context.ledger.db.where, context.ledger.session
 
 
 def _score(item: Scored | _Past) -> float:

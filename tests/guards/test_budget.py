@@ -75,6 +75,12 @@ def test_a_staged_call_is_charged_once(office):
     assert statuses == ["done", "done", "denied"]
 
 
+def test_a_spent_budget_does_not_bar_an_undo(office):
+    session = office.session(Budget(limit=1))
+    session.call("edit", {}), session.undo()
+    assert office.ran == ["edit", "revert"]
+
+
 def test_a_plan_is_stopped_at_the_limit_and_told_no_figure(office):
     outcome = office.session(yaml=YAML, mode="plan").run_plan("for n in range(9): pay(37)")
     assert (outcome.status, office.ran) == ("denied", ["pay", "pay"])

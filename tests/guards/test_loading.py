@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -125,6 +126,13 @@ def test_a_policy_inherits_each_kind_that_it_does_not_name(office, own):
     (child / "guards.yaml").write_text("house_rules:Cap: {most: 2}")
     cap, watch = check_guards(load_policy(child)).guards
     assert (cap.most, type(watch)) == (2, Watch)
+
+
+def test_another_policys_module_is_not_taken_for_this_ones(office, own):
+    office.kraal(yaml="house_rules:Cap:")
+    other = shutil.copytree(office.policy, office.folder / "other")
+    with pytest.raises(PolicyError, match="Rename"):
+        check_guards(load_policy(other))
 
 
 class Default:
