@@ -18,6 +18,10 @@ from kraal.runtime.tools import Tool
 MAX_FAILURES = 5
 FAILURE_SECONDS = 600
 
+_JSON_CALL = re.compile(
+    r'[\s\[]*\{\s*"(?:name|tool|function)"\s*:\s*"([^"]+)"\s*,\s*"(?:arg|param)'
+)
+
 # Nothing here varies between requests, so that providers can cache it.
 _RULES = """\
 You act by passing a Python plan to run_plan. A plan calls the functions below, and its last \
@@ -57,6 +61,10 @@ def run_plan(session: Session, plan: str, id: str | None = None) -> Outcome:
     """`Session.run_plan` for a model, whose repairs are capped."""
     if fenced := re.fullmatch(r"\s*```(?:python|py)?\n(.*?)\n?```\s*", plan, re.DOTALL):
         plan = fenced[1]
+    if (wrapped := _JSON_CALL.match(plan)) and wrapped[1] in session.tools:
+        # It is valid Python too, a dict, so the model would take its echo for success.
+        said = f"Nothing ran: a plan is Python, not JSON. Write {wrapped[1]}(argument=value, ...)."
+        return Outcome("failed", for_model=said, message=said)
     since = max([time.time() - FAILURE_SECONDS, *(when for when, _ in session.ledger.messages())])
     stopped = read_runs(session.ledger, "status <> 'done' AND clock >= ?", since)
     failures = sum(run.outcome is not None for run in stopped)

@@ -114,6 +114,13 @@ def test_repairs_are_capped_until_the_user_speaks(world):
     assert planner.run_plan(session, "```python\nread_note()\n```").status == "done"
 
 
+def test_a_call_written_as_json_is_no_success(world):
+    session = world.kraal().session()
+    outcome = planner.run_plan(session, '{"name": "read_note", "args": {}}')
+    assert (outcome.status, "read_note(" in outcome.for_model) == ("failed", True)
+    assert planner.run_plan(session, '{"name": "Ada", "args": {}}').status == "done"
+
+
 def test_the_prompt_describes_tools_and_their_records(world):
     prompt = planner.prompt(world.kraal().tools.values())
     assert "def send_email(recipients: list[str], body: str, urgent: bool = False) -> str" in prompt
