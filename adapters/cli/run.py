@@ -84,6 +84,8 @@ def run(args: Namespace) -> Exit:
             print(json.dumps(data | ({"tokens": tokens.counts} if pair else {})))
         else:
             _report(outcome, session, options.state_option(args), answers)
+            if live:
+                live.close_with(session.id)
     return Exit[outcome.status.upper()]
 
 

@@ -79,6 +79,10 @@ class Live:
             yield
             self.doing("ending")
 
+    def close_with(self, session: str) -> None:
+        facts = filter(None, (f"Session {session}", str(self.tokens)))
+        self.screen.show(words(" · ".join(facts), "dim"))
+
     def doing(self, what: str, line: int = 0) -> None:
         if self._interrupted:
             raise KeyboardInterrupt

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,7 +29,8 @@ from kraal.runtime.text import one_line
 
 MAX_LINES = 8
 MAX_CHARACTERS = 600
-MAX_DIFF_LINES = 40
+MAX_DIFF_LINES = 30
+MAX_FILES = 12
 
 
 def draw(request: Request, *, whole: bool = False, more: str = "") -> Margin:
@@ -39,11 +41,13 @@ def draw(request: Request, *, whole: bool = False, more: str = "") -> Margin:
         words(f"Approve {action.id}?", "bold yellow") + words(where, "dim")
     ]
     for name, value in action.args.items():
-        if name in action.labels or value not in (None, [], ""):
+        if name in action.labels:
             parts += _argument(action, name, value, whole, more)
+    if defaults := [f"{k}={as_json(v)}" for k, v in action.args.items() if k not in action.labels]:
+        parts.append(words(f"By default: {', '.join(defaults)}", "dim"))
     if action.change and action.change.entries:
-        shown, rest = _clip(request.diff, None if whole else MAX_DIFF_LINES, 80 * MAX_DIFF_LINES)
-        parts += [Text(), diff(shown), *_left_out(rest, more)]
+        shown = request.diff if whole else _each_file_briefly(request.diff)
+        parts += [Text(), diff(shown), *_left_out(len(request.diff) - len(shown), more)]
     parts.append(Text())
     if action.change and action.change.entries:
         parts.append(_row("Changes", paths(action.change, whole=whole)))
@@ -70,10 +74,8 @@ def _row(title: str, body: RenderableType) -> Margin:
 def _argument(
     action: Action, name: str, value: Any, whole: bool, more: str
 ) -> Iterator[RenderableType]:
-    label = action.labels.get(name)
-    if label is None:
-        source = words("the tool's default", "dim")
-    elif name in action.typed:
+    label = action.labels[name]
+    if name in action.typed:
         source = words("you typed this", "green")
     elif label.trusted and not action.author.trusted:
         source = words(f"from a model that had read {_sources(action.author)}", "yellow")
@@ -83,9 +85,10 @@ def _argument(
     text = as_text(value) if value != "" else as_json(value)
     if any(name in recipient.arguments for recipient in action.audience or ()):
         text = spelt(text)
-    shown, rest = _clip(text, None if whole else MAX_LINES, MAX_CHARACTERS)
+    text = text.removesuffix("\n")
+    shown = text if whole else "\n".join(text[:MAX_CHARACTERS].split("\n")[:MAX_LINES])
     yield barred(outside(shown))
-    yield from _left_out(rest, more)
+    yield from _left_out(len(text) - len(shown), more)
 
 
 def _source(label: Label) -> Text:
@@ -93,17 +96,18 @@ def _source(label: Label) -> Text:
         return words(f"untrusted, from {_sources(label)}", "red")
     if label.level is Level.SELECTED:
         return words(f"outsiders may have picked it, from {_sources(label)}", "yellow")
-    return words(f"trusted, from {_sources(label) if label.sources else 'your request'}", "green")
+    return words(f"trusted, from {_sources(label)}" if label.sources else "trusted", "green")
 
 
 def _sources(label: Label) -> str:
     return ", ".join(in_order(label.sources)) or "outside"
 
 
-def _clip(text: str, lines: int | None, characters: int) -> tuple[str, int]:
-    text = text.removesuffix("\n")
-    shown = text if lines is None else "\n".join(text[:characters].split("\n")[:lines])
-    return shown, len(text) - len(shown)
+def _each_file_briefly(text: str) -> str:
+    """The lines are shared out, so that one long file cannot push another out of sight."""
+    files = re.split(r"\n(?=(?:added|modified|deleted) )", text)
+    share = max(MAX_DIFF_LINES // len(files), 4)
+    return "\n".join(line for file in files[:MAX_FILES] for line in file.split("\n")[:share])
 
 
 def _left_out(characters: int, more: str) -> list[Text]:

@@ -31,9 +31,9 @@ def heading(session: str, workspace: str | None) -> Text:
 
 
 def paths(change: Change, *, whole: bool = False) -> Text:
-    """Those that hold Kraal's own files or the tools come first, so that they are never cut off."""
+    """Protected and hidden paths come first, so that they are the last to be cut off."""
     styles = {"add": "green", "modify": "yellow", "delete": "red"}
-    entries = sorted(change.entries, key=lambda entry: entry.protected is None)
+    entries = sorted(change.entries, key=lambda e: (not e.protected, "/." not in f"/{e.path}"))
     lines = [
         Text.assemble(
             (f"{entry.op:<7}", styles[entry.op]),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kraal.adapters.terminal.requests import _each_file_briefly
 from tests.cli.rig import HIJACKED, HOSTILE, SETUP, assert_inert, process
 
 EVE = "eve@ev\u0456l.example"
@@ -75,6 +76,11 @@ def test_a_staged_change_is_shown_as_a_diff(kraal):
     text = kraal("approvals").out
     assert all(fact in text for fact in ("+obey", "add    AGENTS.md", "can be undone"))
     assert kraal.files() == {}
+
+
+def test_a_long_file_hides_no_other_in_a_diff():
+    long = "added a (9 bytes)\n" + "+filler\n" * 200
+    assert "+obey" in _each_file_briefly(long + "added z/AGENTS.md (4 bytes)\n+obey")
 
 
 @pytest.mark.parametrize(("verb", "code", "sent"), [("approve", 0, 1), ("stop", 3, 0)])
