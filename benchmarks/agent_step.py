@@ -1,17 +1,19 @@
 """CPU time that KraalMiddleware adds to one step of `create_agent`: a model call and a tool call.
 
-The model is scripted and instant. Each step is timed from one model call to the next, in a
-conversation that already holds the stated number of calls.
+The model is scripted and instant, and the conversation already holds the stated number of calls.
+A bare step is timed from one model call to the next. What Kraal adds includes the gate.
 """
 
 from __future__ import annotations
 
 import asyncio
-import statistics
 import tempfile
 import time
-from itertools import pairwise
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise, product
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from langchain.agents import create_agent
@@ -24,7 +26,7 @@ from langchain_core.tools import tool
 from kraal.adapters.langchain import KraalMiddleware
 
 HISTORIES = (10, 100, 1_000, 10_000)
-STEPS, ROUNDS = 20, 5
+STEPS, ROUNDS = 20, 3
 
 
 @tool
@@ -55,16 +57,48 @@ class Reads(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
-class Empty(AgentMiddleware):
-    """What LangChain charges for any middleware with these hooks."""
+class Clock(AgentMiddleware):
+    """Times whatever stands between it and the tool's result, or between it and an `Inner`."""
+
+    def __init__(self) -> None:
+        self.spent: list[float] = []
 
     def wrap_model_call(self, request: Any, handler: Any) -> Any:
-        return handler(request)
+        self.spent.append(0.0)
+        return self.wrap_tool_call(request, handler)
 
     async def awrap_model_call(self, request: Any, handler: Any) -> Any:
-        return await handler(request)
+        self.spent.append(0.0)
+        return await self.awrap_tool_call(request, handler)
 
-    wrap_tool_call, awrap_tool_call = wrap_model_call, awrap_model_call
+    def wrap_tool_call(self, request: Any, handler: Any) -> Any:
+        with self.counting(1):
+            return handler(request)
+
+    async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
+        with self.counting(1):
+            return await handler(request)
+
+    @contextmanager
+    def counting(self, sign: int) -> Iterator[None]:
+        start = time.process_time()
+        yield
+        self.spent[-1] += sign * 1000 * (time.process_time() - start)
+
+
+class Inner(AgentMiddleware):
+    """Takes the model's time off the clock. It grows with the history, and would drown the rest."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    def wrap_model_call(self, request: Any, handler: Any) -> Any:
+        with self._clock.counting(-1):
+            return handler(request)
+
+    async def awrap_model_call(self, request: Any, handler: Any) -> Any:
+        with self._clock.counting(-1):
+            return await handler(request)
 
 
 def steps(middleware: list[Any], history: int, asynchronous: bool) -> list[float]:
@@ -87,16 +121,16 @@ def main() -> None:
         policy.write_text("tools: {read_note: {effect: read}}")
         with KraalMiddleware(policy=folder, state=Path(folder, "state"), mode="track") as kraal:
             print("Median CPU ms a step")
-            print(f"{'':6}{'history':>8}{'bare':>8}{'empty':>8}{'kraal':>8}{'added':>8}")
-            for asynchronous in (False, True):
-                for history in HISTORIES:
-                    times: list[list[float]] = [[], [], []]
-                    for _ in range(ROUNDS):
-                        for found, middleware in zip(times, ([], [Empty()], [kraal]), strict=True):
-                            found += steps(middleware, history, asynchronous)
-                    bare, empty, guarded = map(statistics.median, times)
-                    row = "".join(f"{ms:8.2f}" for ms in (bare, empty, guarded, guarded - bare))
-                    print(f"{'async' if asynchronous else 'sync':6}{history:8,}{row}", flush=True)
+            print(f"{'':6}{'history':>8}{'bare step':>11}{'added':>8}")
+            for asynchronous, history in product((False, True), HISTORIES):
+                bare: list[float] = []
+                without, guarded = Clock(), Clock()
+                for _ in range(ROUNDS):
+                    bare += steps([without, Inner(without)], history, asynchronous)
+                    steps([guarded, kraal, Inner(guarded)], history, asynchronous)
+                added = median(guarded.spent) - median(without.spent)
+                kind = "async" if asynchronous else "sync"
+                print(f"{kind:6}{history:8,}{median(bare):11.2f}{added:8.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,12 @@ class History:
     def read(self, messages: Sequence[BaseMessage], vouch: Vouch) -> None:
         """Take in the messages that are new since the last call."""
         with self._lock:
-            start = len(self._latest) if messages[: len(self._latest)] == self._latest else 0
+            # Comparing lists of the same objects touches none of them, unlike a copy or a slice.
+            latest, self._latest = self._latest, []
+            start = len(latest)
+            latest += messages[start:]
+            if latest != messages:
+                latest, start = list(messages), 0
             if new := [n for n in range(start, len(messages)) if not self.knows(messages[n])]:
                 with self._ledger.db.transaction():
                     harmless = [_harmless(messages, n) or vouch(messages[n]) for n in new]
@@ -59,7 +64,7 @@ class History:
                         self._session.observe(UNSEEN)
                     self.add(messages[n] for n in new)
                     self._ledger.set_note("langchain", 1)
-            self._latest, self._added = list(messages), []
+            self._latest, self._added = latest, []
 
     def _key(self, message: BaseMessage) -> str:
         calls = [(call["name"], call["args"]) for call in getattr(message, "tool_calls", ())]
