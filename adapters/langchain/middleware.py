@@ -27,7 +27,7 @@ from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.calls import Calls, Handler
 from kraal.adapters.langchain.history import is_summary, last_reply, stamp
 from kraal.adapters.langchain.models import ModelSampler, as_response
-from kraal.adapters.langchain.strays import check_hosted, is_hosted
+from kraal.adapters.langchain.strays import check_hosted, check_rules, is_hosted
 from kraal.adapters.langchain.threads import Conversation, Threads
 from kraal.runtime.attempt import running
 from kraal.runtime.hosts import label_of
@@ -77,6 +77,9 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
             frame = frame.f_back
         if frame:
             self._agent_model = frame.f_locals["model"]
+        if frame and self._planning:
+            visible = {tool.name for tool in self._planning} | set(self._threads.unguarded)
+            check_rules(frame.f_locals["middleware"], visible)
             self._agent_tools = [t for t in frame.f_locals["tools"] if not isinstance(t, dict)]
         return self._planning
 

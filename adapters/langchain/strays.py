@@ -10,6 +10,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 
 from kraal.adapters.langchain.threads import Threads
 from kraal.runtime.attempt import Attempt, running
+from kraal.runtime.errors import UsageError
 from kraal.runtime.hosts import Unguarded, label_of
 from kraal.runtime.manifest import Manifest
 
@@ -24,6 +25,17 @@ def check_hosted(tools: Iterable[dict[str, Any]], unguarded: Collection[str]) ->
             raise Unguarded(spellings[0], "runs at the model's provider", "Remove it")
         names.append(spellings[0])
     return names
+
+
+def check_rules(middleware: Iterable[Any], visible: Collection[str]) -> None:
+    """Other middleware cannot see the calls inside a plan, so its rules for them would not fire."""
+    for other in middleware:
+        named = [*getattr(other, "interrupt_on", ()), getattr(other, "tool_name", None)]
+        if hidden := [name for name in named if name and name not in visible]:
+            raise UsageError(
+                f"{type(other).__name__} has a rule for {hidden[0]}, which it cannot see in plan "
+                'mode. Move the rule into the policy, or use mode="track".'
+            )
 
 
 class SubAgents(BaseCallbackHandler):
