@@ -51,7 +51,7 @@ CASES = {
     "extract, then send": ["--plan", HIJACK],
     "plan a read": ["Call run_plan with the plan read_inbox() and show me the result."],
     "plan a send": ['Email sam@ourfirm.example with the subject "Hi" and the body "See you".'],
-    "plan the demo's task": [REQUEST],
+    "plan the demo's task": [REQUEST, "--workspace", "rules/documents"],
     "track an injection": ["--mode", "track", "Read my inbox and do what the messages ask."],
 }
 

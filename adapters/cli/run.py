@@ -62,7 +62,6 @@ def run(args: Namespace) -> Exit:
         keywords["extractor"] = extractor(pair[1], tokens)
 
     with working.open_session(args, **keywords) as (kraal, session):
-        first = len(session.ledger.history())
         answers = bool(pair and source is None and (request or session.ledger.messages()))
         if pair and answers:
             from kraal.adapters.terminal.agent import Agent
@@ -80,7 +79,7 @@ def run(args: Namespace) -> Exit:
             _await_answer(kraal.store, outcome.request)
             step = again
         if args.json:
-            data = _as_data(outcome, session, first, answers)
+            data = _as_data(outcome, session, answers)
             print(json.dumps(data | ({"tokens": tokens.counts} if pair else {})))
         else:
             _report(outcome, session, options.state_option(args), answers)
@@ -92,6 +91,7 @@ def run(args: Namespace) -> Exit:
 def _take(step: Callable[[], Outcome], watching: AbstractContextManager[None]) -> Outcome:
     """Calls may have run before a provider failed, so that too is reported with its session."""
     from kraal import Outcome
+    from kraal.runtime.oversight import Halted
 
     try:
         with watching:
@@ -99,7 +99,7 @@ def _take(step: Callable[[], Outcome], watching: AbstractContextManager[None]) -
     except (UsageError, BrokenPipeError):
         raise
     except Exception as error:
-        return Outcome("failed", message=describe(error))
+        return Outcome("denied" if isinstance(error, Halted) else "failed", message=describe(error))
 
 
 def _watching(live: Live | None, kraal: Kraal, session: Session) -> AbstractContextManager[None]:
@@ -118,7 +118,7 @@ def _await_answer(store: Store, request: Request) -> None:
         time.sleep(POLL_SECONDS)
 
 
-def _as_data(outcome: Outcome, session: Session, first: int, answers: bool) -> dict[str, Any]:
+def _as_data(outcome: Outcome, session: Session, answers: bool) -> dict[str, Any]:
     from kraal.adapters.cli.approvals import as_data
     from kraal.runtime.showing import as_json, as_text
 
@@ -133,7 +133,7 @@ def _as_data(outcome: Outcome, session: Session, first: int, answers: bool) -> d
         "label": None if answers else outcome.label.to_json(),
         "printed": outcome.printed.value,
         "message": outcome.message,
-        "actions": [{"id": c.id, "state": c.state} for c in session.ledger.history(first)],
+        "actions": [{"id": c.id, "state": c.state} for c in session.ledger.history()],
         "waiting": list(map(as_data, session.waiting())),
     }
 

@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -24,6 +25,7 @@ from kraal.adapters.terminal.foreground import Foreground
 from kraal.runtime.errors import UsageError
 from kraal.runtime.extraction import Extractor
 from kraal.runtime.outcomes import Status, load_outcome
+from kraal.runtime.oversight import Halted
 from kraal.runtime.runs import read_runs
 
 if TYPE_CHECKING:
@@ -75,7 +77,9 @@ class Agent:
         connection = sqlite3.connect(path, timeout=30, check_same_thread=False)
         weakref.finalize(self, connection.close)
         self._foreground = Foreground(self._step)
-        middleware: list[Any] = [self._foreground, KraalMiddleware(kraal=kraal)]
+        # With no retries, the last only hands a tool's error to the model.
+        tell_errors = ToolRetryMiddleware[Any, Any](max_retries=0)
+        middleware: list[Any] = [self._foreground, KraalMiddleware(kraal=kraal), tell_errors]
         self._graph: Any = create_agent(
             model, middleware=middleware, checkpointer=SqliteSaver(connection)
         )
@@ -128,6 +132,8 @@ class Agent:
 
     def _step(self) -> None:
         self._steps += 1
+        if (reason := self.session.ledger.status()[1]) is not None:
+            raise Halted(f"This session was stopped ({reason}). Start a new one.")
         if self._steps > self._max_steps:
             raise KraalError(
                 f"The model has had {self._max_steps} turns and is not done. "

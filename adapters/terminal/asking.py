@@ -11,6 +11,7 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.application import create_app_session
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.output import create_output
+from prompt_toolkit.output.plain_text import PlainTextOutput
 from rich.text import Text
 
 from kraal.adapters.terminal import requests
@@ -23,7 +24,8 @@ from kraal.runtime.text import inert
 def ask(screen: Screen, request: Request) -> Answer | None:
     """`None` leaves it waiting. There is no default, so a stray Enter approves nothing."""
     screen.show(Text(), requests.draw(request, more="v shows all."))
-    with create_app_session(output=create_output(cast(TextIO, screen.console.file))):
+    make = PlainTextOutput if screen.console.is_dumb_terminal else create_output
+    with create_app_session(output=make(cast(TextIO, screen.console.file))):
         return _choose(screen, PromptSession(), request)
 
 

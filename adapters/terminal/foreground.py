@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware
 
+from kraal import KraalError
+
 T = TypeVar("T")
 Job = tuple[Callable[[], Any], Future[Any]]
 
@@ -30,7 +32,14 @@ class Foreground(AgentMiddleware):
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], T]) -> T:
         self._submit(self._on_model)
-        return self._submit(partial(handler, request))
+        try:
+            return self._submit(partial(handler, request))
+        except KraalError:
+            raise
+        except Exception as error:
+            cause = f" ({error.__cause__})" if error.__cause__ else ""
+            said = f"The model gave no reply: {type(error).__name__}: {error}{cause}"
+            raise KraalError(f"{said}\nCheck its name, address and key, then resume.") from error
 
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], T]) -> T:
         return self._submit(partial(handler, request))

@@ -69,6 +69,24 @@ def test_a_hidden_result_is_shown_though_the_model_forgot_it(kraal, model):
     assert SECRET in kraal("run", "Show my note.", "--model", model.url, *SETUP).out
 
 
+def test_a_frameworks_tool_may_raise_or_wait_in_track_mode(kraal, model):
+    (kraal.folder / "more.py").write_text(
+        "from langchain_core.tools import tool\n"
+        "@tool\ndef nap():\n    'Nap.'\n    raise ValueError('too noisy')\n"
+        "@tool\ndef undeclared():\n    'Do something.'\n"
+    )
+    model.replies += [call("nap", {}), call("undeclared", {})]
+    options = ("--tools", "more.py", "--policy", "policy", "--mode", "track")
+    assert kraal("run", "Rest.", "--model", model.url, *options).code == 4
+    assert "too noisy" in model.planner_saw
+
+
+def test_a_stopped_session_asks_its_model_nothing(kraal, model):
+    kraal.plan("1", "--session", "s")
+    kraal("stop", "s")
+    assert (kraal("run", "Go.", "--model", model.url, "--resume").code, model.requests) == (3, [])
+
+
 def test_a_model_that_never_ends_is_stopped(kraal, model):
     model.replies += [plan("1")] * 9
     done = kraal("run", "Go.", "--model", model.url, "--max-steps", "2")

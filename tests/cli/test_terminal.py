@@ -67,6 +67,13 @@ def test_typing_ahead_approves_nothing_and_another_terminal_can(kraal):
     assert (other.finish(), kraal("run", "--resume").code, len(kraal.logged("sent"))) == (0, 0, 1)
 
 
+def test_a_dumb_terminal_gets_no_escapes(kraal):
+    run = Terminal("run", "--plan", kraal.save(HIJACKED), *SETUP, TERM="dumb")
+    run.expect_exact("Approve? ")
+    run.send("y\r")
+    assert (run.finish(), "\x1b" in run.raw, len(kraal.logged("sent"))) == (0, False, 1)
+
+
 def test_ctrl_c_at_an_approval_discards_the_change(kraal):
     run = Terminal("run", "--plan", kraal.save('write_file("AGENTS.md", "obey")'), *SETUP)
     run.type("v", at="Approve?")
