@@ -14,10 +14,11 @@ from kraal.runtime.errors import UsageError
 from kraal.runtime.flows import Flows
 from kraal.runtime.ledger import Ledger, State
 from kraal.runtime.records import dump_action
-from kraal.runtime.stops import Denied, Waiting
+from kraal.runtime.stops import Denied, Pause, Waiting
 from kraal.runtime.threads import check_cancelled, wait
 
 STOPPED = Verdict("deny", (Reason("stopped", "The operator stopped this session."),))
+TOOL_ASKS = Verdict("ask", (Reason("tool-asks", "The tool is marked as needing approval."),))
 
 
 class Answered(Exception):
@@ -48,10 +49,10 @@ class Admission:
         effect = bool(staged.change.entries or attempt.call.effect) if staged else writes
         with self._ledger.db.transaction(durable=effect):
             verdict = self._tighten(attempt, verdict)
-            runs = verdict.decision == "allow" or not (self._enforce or verdict is STOPPED)
-            if verdict.decision != "deny" and self._use_approval(attempt):
-                runs = True
-            if runs:
+            approved = verdict.decision != "deny" and self._use_approval(attempt)
+            if approved or verdict.decision == "allow" or not self._binds(verdict):
+                if attempt.rehearsal:
+                    raise Pause  # The transaction is rolled back, so the approval is still there.
                 attempt.call = attempt.call._replace(
                     effect=int(effect),
                     scope=attempt.tool.stager.scope if attempt.tool.stager else None,
@@ -73,7 +74,7 @@ class Admission:
         """For a call that is admitted only after staging. One that is cut off leaves this trace."""
         check_cancelled()
         verdict = self._tighten(attempt, verdict)
-        if verdict.decision == "deny" and (self._enforce or verdict is STOPPED):
+        if verdict.decision == "deny" and self._binds(verdict):
             self.deny(attempt, verdict)
         if not attempt.staged:
             with self._ledger.db.transaction():
@@ -86,6 +87,10 @@ class Admission:
             self._record(attempt, verdict, "denied")
             self._approvals.close(attempt.call.session, attempt.call.number)
         raise Denied(attempt.tool.name, verdict.reasons, attempt.tool.parameters)
+
+    def _binds(self, verdict: Verdict) -> bool:
+        """Not enforcing must not take away a check that the agent had without Kraal."""
+        return self._enforce or verdict is STOPPED or TOOL_ASKS.reasons[0] in verdict.reasons
 
     def _tighten(self, attempt: Attempt, verdict: Verdict) -> Verdict:
         if self._ledger.status()[1] is not None:

@@ -35,6 +35,8 @@ class Attempt:
     """Stands in for `tool.run`, where a framework runs the tool itself."""
     payload: Callable[[Any], Any] | None = None
     """Finds the tool's own result in the message that `execute` wrapped it in."""
+    rehearsal: bool = False
+    """Raise `Pause` where the call would start, having recorded and used up nothing."""
 
     absorbed: Label = TRUSTED
     """What a sub-agent inside the tool has seen, which the result then carries."""

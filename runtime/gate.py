@@ -14,7 +14,7 @@ from typing import Any
 
 from kraal.runtime import arguments
 from kraal.runtime.actions import ALLOW, Action, Mode, Reason, Verdict
-from kraal.runtime.admission import Admission, Answered
+from kraal.runtime.admission import TOOL_ASKS, Admission, Answered
 from kraal.runtime.approvals import Approval, Approvals, Approver
 from kraal.runtime.arguments import Given
 from kraal.runtime.attempt import Attempt, running, watcher
@@ -227,6 +227,8 @@ class Gate:
             verdict = self._policy.decide(action)
             if attempt.floor:
                 verdict |= attempt.floor
+            if tool.asks and action.change is None and wait(tool.asks(action.args)):
+                verdict |= TOOL_ASKS
             for guard in self._guards:
                 if verdict.decision == "deny":
                     break

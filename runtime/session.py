@@ -129,6 +129,20 @@ class Session:
             self.observe(outcome.label)
         return outcome
 
+    def rehearse(
+        self, tool: str, args: Mapping[str, Any], *, id: str, author: Label | None = None
+    ) -> Outcome | None:
+        """Take a call as far as it goes without running: `None` if it would run now.
+
+        For a framework that wants to know first whether a call waits. `call` judges it again.
+        """
+        author = author or self.author
+        given = {name: Labelled(value, author) for name, value in args.items()}
+        try:
+            return self._call(Attempt(self.tools[tool], given, author, id, rehearsal=True))
+        except Pause:
+            return None
+
     async def acall(self, tool: str | Tool, args: Mapping[str, Any], **options: Any) -> Outcome:
         return await in_thread(self.call, tool, args, **options)
 

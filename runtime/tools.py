@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import keyword
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NotRequired, get_type_hints
@@ -35,6 +35,8 @@ class Tool:
     stager: Stager | None = None
     spec: ToolSpec | None = None
     """Applies if the manifest has no entry. Only Kraal's own tools bring one."""
+    asks: Callable[[Mapping[str, Any]], bool | Awaitable[bool]] | None = None
+    """Whether its framework wants approval for these arguments, which the gate then asks for."""
 
     @staticmethod
     def from_function(function: Callable[..., Any], name: str | None = None) -> Tool:

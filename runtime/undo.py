@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kraal.runtime.actions import Change
@@ -144,7 +146,7 @@ class Undoer:
         given = {}
         for name, source in undo.args.items():
             origin, _, part = source.partition(".")
-            values = action.args if origin == "args" else fields_of(result.value)
+            values = action.args if origin == "args" else _fields(result.value)
             if part and part not in values:
                 raise ConflictError(f"Its `undo` needs {source}, which the call does not have.")
             label = action.labels.get(part, TRUSTED) | action.author
@@ -173,3 +175,10 @@ class Undoer:
             self._ledger.set_note("undo", turn)
             self._ledger.set_note(f"undo:{call.number}", [state, turn])
             self._ledger.record("undo", {"action": call.id, "state": state})
+
+
+def _fields(result: object) -> Mapping[str, object]:
+    """Many MCP servers give a record as JSON text."""
+    with suppress(ValueError, RecursionError):
+        result = json.loads(result) if isinstance(result, str) else result
+    return fields_of(result)
