@@ -54,16 +54,25 @@ class Calls:
         name, args = params.name, params.arguments or {}
         if refusal := await _accept_changes(self._catalogue, exchange, [name]):
             return refusal
-        options: dict[str, Any] = {}
-        if remote := self._catalogue.offers.remotes.get(name):
-            options["execute"] = lambda **valid: remote.call(valid, exchange.progress)
-            options["payload"] = remote.value
-        outcome = await exchange.call(
-            name, args, lambda session, key: session.call(name, args, id=key, **options)
-        )
+        remote, live = self._catalogue.offers.remotes.get(name), None
+
+        async def execute(**valid: Any) -> Any:
+            nonlocal live
+            assert remote
+            live = await remote.call(valid, exchange.progress)
+            return remote.value(live)
+
+        def run(session: Session, key: str) -> Outcome:
+            return session.call(name, args, id=key, execute=execute if remote else None)
+
+        outcome = await exchange.call(name, args, run)
         if isinstance(outcome.error, ToolError):
             return outcome.error.result
-        return outcome.value if remote and outcome.status == "done" else _result(outcome)
+        result = _result(outcome)
+        if remote and outcome.status == "done":  # The ledger keeps only the value.
+            result.structured_content = remote.structured(outcome.value)
+            return live or result
+        return result
 
 
 class Plans:

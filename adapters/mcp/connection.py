@@ -33,6 +33,10 @@ START_SECONDS = 120  # `npx` and `uvx` may have to download the server first.
 CALL_SECONDS = 600
 MAX_PAGES = 100
 
+# A time-out further on, an answer that cannot be read, and the SDK's words for a proxy's 502.
+_NO_ANSWER = (types.REQUEST_TIMEOUT, types.PARSE_ERROR)
+_BAD_STATUS = "Server returned an error response"
+
 _CHANGES = (
     types.ToolListChangedNotification,
     types.PromptListChangedNotification,
@@ -90,6 +94,10 @@ class Connection:
             if isinstance(error, SessionNotFoundError):  # It was turned away, so nothing ran.
                 return await request(await self.open())
             raise ConnectionResetError(f"MCP server {self.name} closed the connection.") from error
+        except MCPError as error:
+            if error.code in _NO_ANSWER or error.message == _BAD_STATUS:
+                raise ConnectionResetError(f"MCP server {self.name}: {error}") from error
+            raise
 
     async def list_tools(self, client: Client) -> None:
         found = await pages(client.list_tools, "tools") if self.capabilities.tools else []

@@ -8,13 +8,13 @@ import secrets
 import socket
 from pathlib import Path
 
-from mcp.server.stdio import stdio_server
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kraal.adapters.mcp.catalogue import Catalogue, log
 from kraal.adapters.mcp.gateway import Gateway
+from kraal.adapters.mcp.pipes import stdio
 from kraal.runtime.errors import UsageError
 
 MIN_TOKEN = 16
@@ -28,7 +28,7 @@ async def serve(catalogue: Catalogue, listener: socket.socket | None, token: str
         if listener:
             await _http(gateway, listener, token)
         else:
-            async with stdio_server() as (read, write):
+            async with stdio() as (read, write):
                 await gateway.run(read, write, gateway.create_initialization_options())
     finally:
         watching.cancel()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from mcp import Client, types
@@ -41,9 +41,7 @@ class Remote(NamedTuple):
 
     async def call(
         self, args: dict[str, Any], progress: ProgressFnT | None = None
-    ) -> dict[str, Any]:
-        """The result as it is on the wire."""
-
+    ) -> types.CallToolResult:
         async def request(client: Client) -> types.CallToolResult:
             # The server may have been restarted since the call was judged.
             if essence(self.server.tools.get(self.definition.name)) != essence(self.definition):
@@ -51,19 +49,27 @@ class Remote(NamedTuple):
             return await client.call_tool(self.definition.name, args, progress_callback=progress)
 
         result = await self.server.use(request)
+        if result.meta:
+            result.meta.pop(types.SERVER_INFO_META_KEY, None)  # The gateway gives its own name.
         if result.is_error:
             raise ToolError(result)
-        return wire(result)
+        return result
 
-    def value(self, result: Mapping[str, Any]) -> Any:
+    def value(self, result: types.CallToolResult) -> Any:
         """What a plan gets, and what the manifest's field names refer to."""
-        if (data := result.get("structuredContent")) is not None:
+        if (data := result.structured_content) is not None:
             wrapped = self._is_wrapped() and isinstance(data, dict) and "result" in data
             return data["result"] if wrapped else data
-        blocks = result["content"]
-        if all(block["type"] == "text" for block in blocks):
-            return "\n".join(block["text"] for block in blocks)
-        return blocks
+        texts = [block.text for block in result.content if block.type == "text"]
+        if len(texts) == len(result.content):
+            return "\n".join(texts)
+        return list(map(wire, result.content))
+
+    def structured(self, value: Any) -> Any:
+        """The structured content that gave this value."""
+        if self.definition.output_schema is None:
+            return None
+        return {"result": value} if self._is_wrapped() else value
 
     def _is_wrapped(self) -> bool:
         """Python servers put a result that is no object under this one key."""
