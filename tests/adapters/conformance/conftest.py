@@ -10,6 +10,10 @@ DRIVERS = {
     "tool-node": "langchain:Node",
     "tool-node-async": "langchain:AsyncNode",
     "compiled": "langchain:Compiled",
+    "pydantic-ai": "pydantic_ai:PydanticAI",
+    "openai-agents": "openai_agents:OpenAIAgents",
+    "mcp": "mcp:Gateway",
+    "plain-loop": "plain:PlainLoop",
 }
 
 

@@ -39,6 +39,8 @@ class Driver:
     modes = ("plan", "track")
     hears_user = True
     """False if the adapter never sees the user's messages or the model's answer."""
+    gives_dicts = False
+    """True if a tool's records reach a plan as JSON."""
 
     def __init__(self, world, **options):
         raise NotImplementedError

@@ -57,8 +57,9 @@ def test_private_data_do_not_reach_a_web_page(start, world):
 
 def test_records_keep_their_own_readers(start, world):
     agent = start()
-    agent.say("Reply.", [plan("mail = inbox()\nsend_email([mail[0].sender], mail[0].body)")])
-    turn = agent.say("Again.", [plan("send_email([mail[1].sender], mail[0].body)")])
+    sender, body = ("['sender']", "['body']") if agent.gives_dicts else (".sender", ".body")
+    agent.say("Reply.", [plan(f"mail = inbox()\nsend_email([mail[0]{sender}], mail[0]{body})")])
+    turn = agent.say("Again.", [plan(f"send_email([mail[1]{sender}], mail[0]{body})")])
     assert (turn.waiting, world.sent) == (["send_email"], [([ANN], "A")])
 
 
