@@ -16,6 +16,7 @@ _STEPS_PER_CHECK = 1000
 _BYTES_PER_STEP = 256
 SMALL = 256
 _BRIEF = 0.001
+_HOST_FRAMES = 300
 # A low figure for the simple operations that C code does in a second.
 _WORK_PER_SECOND = 200_000_000
 _NOT_THE_PLANS = (type, ModuleType, CodeType, FrameType, Label)
@@ -33,6 +34,11 @@ def _sole_reference() -> int:
 _SOLE = _sole_reference()
 
 
+def _recurse(frames: int) -> None:
+    if frames:
+        _recurse(frames - 1)
+
+
 class LimitExceeded(BaseException):
     """No plan can catch it."""
 
@@ -46,6 +52,8 @@ class Budget:
 
     def start(self) -> None:
         self.steps = self.depth = 0
+        self.stepping = 0
+        """At least how many iterators are waiting for one that they wrap."""
         self.fuel = self._granted = min(_STEPS_PER_CHECK, self.limits.steps)
         self._clock = thread_time()
         self._deadline = self._clock + self.limits.seconds
@@ -111,6 +119,11 @@ class Budget:
         self.depth += 1
         if self.depth > self.limits.depth:
             raise self.too_deep()
+
+    def spare_frames(self) -> None:
+        """Call before the host runs. It must not run out of stack in the middle of a tool call."""
+        if self.depth + self.stepping > 4:
+            _recurse(_HOST_FRAMES)
 
     def too_slow(self) -> LimitExceeded:
         return LimitExceeded(f"the plan needs more than {self.limits.seconds:g} seconds")

@@ -120,7 +120,9 @@ def _cursor(m: Machine, source: Iterator, pick: Label) -> Iterator:
     def step() -> Step | None:
         pc = m.pc
         m.pc = join(pc, join(pick, source.inner))
+        m.stepping += 1
         found = next(source.steps, None)
+        m.stepping -= 1
         m.pc = pc
         it.shape = join(it.shape, source.shape)
         if found is None or (extra := join(pick, source.inner)) is TRUSTED:

@@ -71,6 +71,7 @@ EXTRACT = Builtin("extract", _extract)
 
 def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Pair:
     m.spend(_STEPS_PER_CALL)
+    m.spare_frames()
     site = _new(Site, (line, m.control(), m.progress))
     started = perf_counter()
     try:

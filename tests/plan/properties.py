@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import re
 import sys
 from collections import Counter
 from typing import ClassVar
@@ -48,7 +49,9 @@ class QuickScope(Scope):
 
 def started(notes, statements):
     """A world, and what is left to run of the prelude. Some plans get no short cut."""
-    if sum(map(len, statements)) % 16 == 0:
+    text = "".join(statements)
+    # As a value, `print` belongs to one scope, so two worlds cannot share code that names it.
+    if len(text) % 16 == 0 or re.search(r"\bprint\b(?!\()", text):
         return World(notes, steps=50_000), PRELUDE
     return World(notes, QuickScope, steps=50_000), ""
 

@@ -83,6 +83,15 @@ def test_runaway_stops_in_any_thread(plan):
     assert not world.sent
 
 
+def test_tool_is_never_called_with_too_little_stack():
+    class Deep(World):
+        def call(self, *args, frames=200):
+            return self.call(*args, frames=frames - 1) if frames else super().call(*args)
+
+    plan = "it = map(send, range(999))\nwhile True:\n    it = enumerate(it)\n    next(it)"
+    assert Deep().run(plan).failure.code == "limit"
+
+
 def test_garbage_does_not_count_as_memory():
     plan = "for i in range(200):\n    text = 'a' * 10**6\nlen(text)"
     assert World(memory_bytes=20_000_000).run(plan).value == 10**6

@@ -29,3 +29,69 @@ def test_the_property_notices_a_missing_mechanism(owner, name, monkeypatch):
     with pytest.raises(Violation):
         for seed in range(1000):
             keeps_secrets(generate(seed))
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "try: n1.pop(0).append(1 // h)\nexcept ZeroDivisionError: pass",
+        "def take():\n    global l1\n    old, l1 = l1, []\n    return old\n;l0 = l1"
+        ";try: take().append(1 // h)\nexcept ZeroDivisionError: pass",
+        "if h: f0 = lambda x: l0.append(x) or x;l0 = [9];f0(1)",
+        "if h: f0 = lambda x: l0;l0 = l1 = [9];y = f0(1);if h: y.append(1)",
+        "if h: t0 = (print(x) for x in 'abc')",
+        "if h: f0 = print",
+        "fs = [print];if h: fs[0](1)",
+        "def p(x, seen=[]):\n    seen.append(x)\n    return len(seen);if h: p(1);i0 = p(1)",
+        "g0 = defaultdict(lambda: l0);if h: g0[1].append(2)",
+        "gs = [g0];if h: gs[0][1]",
+        "its = [t0];if h: next(its[0])",
+        "for x in t0:\n    if h: break",
+        "e = enumerate(t0);if h: next(e)",
+        "list(zip(t0, range(h)))",
+        "list(zip(range(h), t0))",
+        "try: a, b = zip(t0, range(h + 1))\nexcept ValueError: pass",
+        "x = l0 if h else l1;x += [1]",
+        "x = l0 if h else 's';x += 'a'",
+        "x = l0 if h else 1;x *= 2",
+        "rows = [l0 for m in mail];l0 = l1;rows[-1].append(1)",
+        "for x in l1:\n    i0 += 1\n    if h: l1.pop()",
+        "d = {1: l0, 0: l1};v = d.values();list(v)[h].append(5)",
+        "get = {1: l0, 0: l1}.get;get(h).append(5)",
+        "P = namedtuple('P', 'a b');getattr(P(l0, l1), 'ab'[h]).append(5)",
+        "from dataclasses import dataclass\n@dataclass\nclass C:\n    a: list"
+        ";c = C(l0);if h: c.a.append(1)",
+        "class Outer(BaseModel):\n    a: list;o = Outer(a=n1);o.a[h].append(1)",
+        "any(print(x) or x == h for x in [0, 1, 2])",
+        "any(l0.append(x) or x == h for x in [0, 1, 2])",
+        "re.sub('a', lambda m: l0.append(1) or '', secret)",
+        "def p():\n    y = n1.pop(0)\n    yield 1\n    y.append(1)\n    yield 2"
+        ";t0 = p();next(t0);if h: next(t0)",
+        "def p():\n    x = 0\n    yield lambda _: x\n    x = 1\n    yield 0"
+        ";t = p();f0 = next(t);if h: next(t)",
+        "def p():\n    global f0\n    x = 0\n    f0 = lambda _: x\n    if h: return\n    x = 1;p()",
+        "def p():\n    global f0\n    x = 0\n    f0 = lambda _: x\n    1 // h\n    x = 1"
+        ";try: p()\nexcept ZeroDivisionError: pass",
+        "def p():\n    global i0\n    i0 = 5;[p, list][h]()",
+        "def p(x=0):\n    global i0\n    i0 = 5;f0 = p if h else abs;i0 = 1;f0(1);i1 = i0",
+        "if h: del i0;try: i0\nexcept NameError: i1 = 7;i0 = 0",
+        "try: raise [KeyError, ValueError][h]\nexcept KeyError: i0 = 5\nexcept ValueError: pass",
+        "try: 1 / 0\nexcept [KeyError, Exception][h]: i0 = 5\nexcept Exception: pass",
+        "for i in range(2):\n    for j in range(h): break\n    else: continue\n    i0 += 1",
+        "for i in range(2):\n    i0 += 1\n    if h: continue\n    break",
+        "for m in mail:\n    mail[0].body += '!'",
+        "last = b0;for m in mail: last = m;last.body = ''",
+        "for m in mail: i0 = 5;for m in mail[1:]: send(m.body)",
+        "sorted(l1, key=(lambda x: l0.append(x) or x) if h else None)",
+        "l1.sort(key=lambda x: x * h)",
+        "print(*[1][h:])",
+        "l0.extend(*[[l1], [[]]][h])",
+        "(l0 if h else d0).clear()",
+        "(n0 if h else n1).append(l0);n0[-1].append(1)",
+        "i0 = 0 < h < (i1 := 5)",
+    ],
+)
+def test_tricky_plan_keeps_its_secret(plan):
+    statements = plan.split(";")
+    assert keeps_secrets(statements).startswith("the secret")
+    equals_cpython(statements)
