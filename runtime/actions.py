@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from kraal.runtime.labels import TRUSTED, Label
 from kraal.runtime.manifest import ToolSpec
+from kraal.runtime.survey import Survey
 
 Mode = Literal["plan", "track"]
 Decision = Literal["allow", "ask", "deny"]
@@ -36,6 +37,8 @@ class Change:
     """Covers the new contents too, so that an approval holds for this change and no other."""
     diff: Callable[[], str] = str
     """Renders the change for a person, at a bounded length. It is outside text."""
+    survey: Survey | None = field(default=None, compare=False)
+    """There is one while the change is staged."""
 
 
 class Recipient(NamedTuple):
@@ -102,6 +105,10 @@ class Charge(NamedTuple):
     """If the account would pass this, the call is denied, however many run at once."""
     window: float | None = None
     """Count all sessions over the last so many seconds, in place of this session's whole life."""
+    asks: bool = False
+    """Passing the limit asks, in place of denying."""
+    refundable: bool = False
+    """It is taken off the account again if the action is undone."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,6 +61,8 @@ class Admission:
                 self._record(attempt, verdict, "started")
                 for charge in verdict.charges:
                     self._ledger.charge(charge)
+                if refundable := [charge for charge in verdict.charges if charge.refundable]:
+                    self._ledger.set_note(f"refund:{attempt.call.number}", refundable)
                 if effect:
                     self._flows.note_write(action, attempt.tool)
                 if approval:
@@ -101,7 +103,7 @@ class Admission:
             return Verdict("deny", (Reason("rejected", said),)) | verdict
         for charge in filter(self._ledger.exceeds, verdict.charges):
             said = f"It would take {charge.account} past its limit of {charge.limit:g}."
-            verdict |= Verdict("deny", (Reason("budget", said),))
+            verdict |= Verdict("ask" if charge.asks else "deny", (Reason("budget", said),))
         return verdict
 
     def _use_approval(self, attempt: Attempt) -> bool:

@@ -50,6 +50,7 @@ class Dispatch:
                 and not attempt.action.spec.network
             ):
                 attempt.call = attempt.call._replace(effect=0, receipt=None)
+                self._ledger.refund(attempt.call.number)
             self.fail(attempt, error)
         except BaseException:
             if attempt.call.effect:

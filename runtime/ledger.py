@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from kraal.runtime.actions import Action, Charge
@@ -18,6 +18,8 @@ from kraal.runtime.records import dump_label, load_action, load_label
 
 SHARED = ""
 """The scope of notes and charges that belong to all sessions. No session has this id."""
+
+_BATCH = 500
 
 State = Literal["waiting", "paused", "started", "done", "failed", "denied", "unknown"]
 
@@ -161,6 +163,16 @@ class Ledger:
         row = self.db.one("SELECT value FROM notes WHERE scope = ? AND key = ?", scope, key)
         return row and json.loads(row[0])
 
+    def notes(self, keys: Sequence[str]) -> dict[str, Any]:
+        """Those of these notes that this session has."""
+        found: dict[str, Any] = {}
+        for start in range(0, len(keys), _BATCH):
+            batch = keys[start : start + _BATCH]
+            marks = ",".join("?" * len(batch))
+            sql = f"SELECT key, value FROM notes WHERE scope = ? AND key IN ({marks})"
+            found |= {key: json.loads(text) for key, text in self.db.run(sql, self.session, *batch)}
+        return found
+
     def set_note(self, key: str, value: Any, *, shared: bool = False) -> None:
         self.db.run(
             "INSERT INTO notes VALUES (?,?,?)"
@@ -198,6 +210,11 @@ class Ledger:
                 "INSERT INTO charges VALUES (?,?,?,?,?)",
                 *(charge.account, scope, max(when, time.time()), number + 1, total + charge.amount),
             )
+
+    def refund(self, number: int, *, reverse: bool = False) -> None:
+        """Take a call's refundable charges off their accounts, or with `reverse` put them back."""
+        for charge in map(Charge._make, self.note(f"refund:{number}") or ()):
+            self.charge(charge if reverse else charge._replace(amount=-charge.amount))
 
     def _total(self, account: str, scope: str, until: float = 1e300) -> tuple[float, int, float]:
         return self.db.one(

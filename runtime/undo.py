@@ -48,6 +48,12 @@ def standing(ledger: Ledger) -> list[Call]:
     return [call for call in calls if _settled(ledger, call)[0] not in ("undone", "void")]
 
 
+def stands(ledger: Ledger, number: int) -> bool:
+    """Whether the call of this number may have changed something, and has not been undone."""
+    call = ledger.get(str(number))
+    return bool(call and call.effect and _settled(ledger, call)[0] not in ("undone", "void"))
+
+
 def undoable(ledger: Ledger) -> list[Call]:
     """One that was named as irreversible no longer stands in the way of those before it."""
     return [call for call in standing(ledger) if _settled(ledger, call)[0] != "irreversible"]
@@ -171,6 +177,8 @@ class Undoer:
 
     def _settle(self, call: Call, state: str) -> None:
         with self._ledger.db.transaction(durable=True):
+            if state != "irreversible":
+                self._ledger.refund(call.number, reverse=state == "redone")
             turn = (self._ledger.note("undo") or 0) + 1
             self._ledger.set_note("undo", turn)
             self._ledger.set_note(f"undo:{call.number}", [state, turn])
