@@ -79,7 +79,8 @@ class Kraal:
         self._sources = [Path(path).expanduser().resolve() for path in sources]
         self._started: list[Sandbox] = []
         self.policy = load_policy(None if policy is None else Path(policy), server=opa)
-        self._guards = Guards(self.policy, self._given, workspace=workspace is not None)
+        self._staged = workspace is not None
+        self._guards = Guards(self.policy, self._given, workspace=self._staged)
         self.store = Store(state)
         self._digest = policy_digest(self.policy.files)
         try:
@@ -136,6 +137,8 @@ class Kraal:
 
     def _use(self, tools: list[Tool]) -> None:
         self._supplied = tools
+        if not self._staged and any(tool.stager for tool in tools):  # A database counts as one.
+            self._staged, self._guards = True, Guards(self.policy, self._given, workspace=True)
         self.workspace = self._open_workspace(self._guards.sources())
         self._setup = lru_cache(maxsize=16)(self._build)
         self._open = lru_cache(maxsize=OPEN_SESSIONS)(self._open_session)
@@ -157,7 +160,7 @@ class Kraal:
             return self._assemble(self.policy, self._guards, self.workspace)
         policy = policy_from_files(self.store.policy_files(digest), server=self._opa)
         try:
-            guards = Guards(policy, self._given, workspace=self.workspace is not None)
+            guards = Guards(policy, self._given, workspace=self._staged)
             sources = [*self._guards.sources(), *guards.sources()]
             return self._assemble(policy, guards, self._open_workspace(sources))
         except PolicyError as error:
@@ -233,7 +236,9 @@ class Kraal:
             protected[path] = "policy"
         protected[self.store.folder] = protected[cache_folder()] = "state"
         state = self.store.folder / "workspaces"
-        return Workspace(self._root, state, protected=protected, **self._journal)
+        return Workspace(
+            self._root, state, protected=protected, sandbox=self._get_sandbox(), **self._journal
+        )
 
 
 def _source_files(tools: Iterable[Tool]) -> list[Path]:

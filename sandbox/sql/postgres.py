@@ -225,6 +225,10 @@ class Postgres:
             places[text].append(place)
         return [len(places[row.text]) for row in table.rows]
 
+    def size(self, table: Table, limit: int) -> int:
+        query = f"SELECT count(*) FROM (SELECT FROM ONLY {table.name} LIMIT {limit}) t"
+        return int(self._db.execute(query).fetchall()[0][0])
+
     def apply(self, tables: list[Table]) -> None:
         shapes = {table.name: self._shape(table.name) for table in tables}
         triggers = [(name, *each) for name, shape in shapes.items() for each in shape.triggers]

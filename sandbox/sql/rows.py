@@ -63,6 +63,9 @@ class Transaction(Protocol):
     def count(self, table: Table) -> list[int]:
         """How often each of these rows is in the database now."""
 
+    def size(self, table: Table, limit: int) -> int:
+        """How many rows it has now, counted up to `limit`."""
+
     def apply(self, tables: list[Table]) -> None:
         """Make just this change, with no trigger firing, or raise `ConflictError`."""
 

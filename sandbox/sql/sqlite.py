@@ -209,6 +209,9 @@ class Sqlite:
         present = {text for text, _ in _read(self._db, table.name, shape, keys)}
         return [row.text in present for row in table.rows]
 
+    def size(self, table: Table, limit: int) -> int:
+        return self._one(f"SELECT count(*) FROM (SELECT 1 FROM {quoted(table.name)} LIMIT {limit})")
+
     def apply(self, tables: list[Table]) -> None:
         db, names = self._db, {table.name.lower() for table in tables}
         orphans = self._orphans(names)

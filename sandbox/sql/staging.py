@@ -8,13 +8,14 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from kraal.runtime.actions import Change
 from kraal.runtime.codec import pack, unpack
 from kraal.runtime.errors import ConflictError, StoreError
+from kraal.runtime.survey import Loss
 from kraal.sandbox.sql import rows
 from kraal.sandbox.sql.rows import Row, Table, Transaction
 
@@ -99,7 +100,9 @@ class StagedRows:
 
     @cached_property
     def change(self) -> Change:
-        return rows.change(self._tables)
+        return replace(
+            rows.change(self._tables), survey=_RowSurvey(self._transaction, self._tables)
+        )
 
     @cached_property
     def receipt(self) -> str | None:
@@ -120,6 +123,27 @@ class StagedRows:
         """No lock is kept while a person decides."""
         self.discard()
         return _pack(self._tables, self.value) if self._tables and self.receipt else None
+
+
+@dataclass(frozen=True, slots=True)
+class _RowSurvey:
+    transaction: Transaction
+    tables: list[Table]
+
+    def losses(self) -> list[Loss]:
+        found = []
+        for table in self.tables:
+            deleted, updated, added = (len(part) for part in table.split())
+            if not table.rows or not table.rows[0].key:
+                # With no key, an update looks like a delete and an insert.
+                updated = min(deleted, added)
+                deleted, added = deleted - updated, added - updated
+            if lost := deleted + updated / 2:
+                # Counting stops where the share no longer matters, so its cost follows the change.
+                with self.transaction.errors():
+                    now = self.transaction.size(table, added + 1000 * (deleted + updated))
+                found.append(Loss(table.name, "table", lost, lost / (now - added + deleted)))
+        return found
 
 
 def _is_applied(transaction: Transaction, tables: list[Table]) -> bool:

@@ -131,9 +131,9 @@ def _body(before: list[str] | None, after: list[str] | None) -> list[str]:
 
 def _hunks(before: list[str], after: list[str]) -> Iterable[str]:
     """Matching lines takes quadratic time, so it sees only the part that differs, if short."""
-    start = max(_alike(before, after) - 3, 0)
+    start = max(alike(before, after) - 3, 0)
     before, after = before[start:], after[start:]
-    if (end := _alike(before[::-1], after[::-1]) - 3) > 0:
+    if (end := alike(before[::-1], after[::-1]) - 3) > 0:
         before, after = before[:-end], after[:-end]
     if max(len(before), len(after)) > _MAX_COMPARED:
         old, new = set(before), set(after)
@@ -149,7 +149,7 @@ def _hunks(before: list[str], after: list[str]) -> Iterable[str]:
             yield from (f"+{line}" for line in after[k:m] if tag != "equal")
 
 
-def _alike(before: list[str], after: list[str]) -> int:
+def alike(before: Iterable[object], after: Iterable[object]) -> int:
     return sum(takewhile(bool, map(operator.eq, before, after)))
 
 

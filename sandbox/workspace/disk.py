@@ -207,3 +207,15 @@ def remove(top: str) -> None:
                 move(entry.path, folders[-1])
     for folder in reversed(folders):
         os.rmdir(folder)
+
+
+def head(path: str, size: int) -> bytes:
+    """The start of a plain file. Anything else is empty, and so is what cannot be read."""
+    with suppress(OSError):
+        if stat.S_ISREG((found := os.lstat(path)).st_mode):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                return os.read(descriptor, min(size, found.st_size))
+            finally:
+                os.close(descriptor)
+    return b""

@@ -23,6 +23,7 @@ from kraal.sandbox.workspace import changes, disk
 from kraal.sandbox.workspace.delta import Delta
 from kraal.sandbox.workspace.journals import HOLDS, new_id, refuse, reported
 from kraal.sandbox.workspace.record import VERSION, Record, listed
+from kraal.sandbox.workspace.survey import FileSurvey
 
 if TYPE_CHECKING:
     from kraal.sandbox.workspace.workspace import Workspace
@@ -135,7 +136,7 @@ class StagedFiles:
                 return changes.diff(record, "new", root, journal, HOLDS[status])
 
         entries = changes.entries(record, "new", root, workspace.protection, facts.links)
-        return Change(entries, facts.digest, diff)
+        return Change(entries, facts.digest, diff, FileSurvey(workspace, record, staged))
 
     @property
     def receipt(self) -> str | None:

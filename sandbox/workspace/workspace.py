@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kraal.runtime.actions import Change, Protected
 from kraal.runtime.errors import ConflictError, UsageError
@@ -17,6 +17,9 @@ from kraal.sandbox.workspace.links import Protection
 from kraal.sandbox.workspace.record import Record, readable, shown
 from kraal.sandbox.workspace.staging import NOTHING, Draft, StagedFiles
 
+if TYPE_CHECKING:
+    from kraal.sandbox.pool import Sandbox
+
 MOUNT = "/workspace"
 """Where a sandbox sees the folder."""
 
@@ -26,7 +29,7 @@ class Workspace:
 
     `max_change` limits the bytes that one action writes. The journals of all actions together
     are kept up to `max_journal` bytes and for `retention`, and the oldest go first. Those two stay
-    as they were last set for this folder, and start at 5 GiB and 30 days.
+    as they were last set for this folder, and start at 5 GiB and 30 days. Probes run in `sandbox`.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class Workspace:
         state: Path,
         *,
         protected: Mapping[Path, Protected] = {},
+        sandbox: Sandbox | None = None,
         max_change: int = 2**30,
         max_journal: int | None = None,
         retention: timedelta | None = None,
@@ -49,7 +53,7 @@ class Workspace:
             raise UsageError("`max_change`, `max_journal` and `retention` must be above zero.")
         self.state = state / hashlib.sha256(bytes(self.root)).hexdigest()[:16]
         self.scope = f"workspace:{readable(str(self.root))}"
-        self.max_change = max_change
+        self.max_change, self.sandbox = max_change, sandbox
         # A project may lie beside the state's files, in the folder that holds them.
         named = {
             path: kind
