@@ -1,6 +1,7 @@
 """Guards, monitors and selectors. Each is imported only if it is used."""
 
 KINDS = {
+    "impact": "kraal.guards.impact:Impact",
     "budget": "kraal.guards.budget:Budget",
     "tokens": "kraal.guards.budget:Tokens",
     "shield": "kraal.guards.shield:Shield",
@@ -15,5 +16,5 @@ KINDS = {
 }
 """The names that `guards.yaml` knows. Anything else is named there by such a path."""
 
-WORKSPACE_DEFAULTS: tuple[str, ...] = ()
+WORKSPACE_DEFAULTS: tuple[str, ...] = ("impact",)
 """Kinds that are on for a workspace, unless the file or the caller sets them."""
