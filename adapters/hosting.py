@@ -142,6 +142,7 @@ class Conversation:
         self._kraal = host.view(())
         self._ledger = self.session.ledger
         self._known: set[str] = set()
+        self._gated: set[str] = set()
 
     @property
     def session(self) -> Session:
@@ -205,6 +206,7 @@ class Conversation:
     def call(self, tool: Tool | str, args: Mapping[str, Any], key: str, now: Live) -> Outcome:
         """A model's call, in either mode."""
         session, name = self.session, tool if isinstance(tool, str) else tool.name
+        self._gated.add(key)
         with using(live, now):
             if self._host.planning:
                 outcome = planner.answer(session, name, args, key)
@@ -212,6 +214,10 @@ class Conversation:
                 outcome = session.call(tool, args, id=key, author=self.author(key))
         self._report(outcome.label | outcome.printed.label)
         return outcome
+
+    def went_round(self, name: str, key: str) -> bool:
+        """Whether something else, such as a cache, has answered a call that was the gate's."""
+        return key not in self._gated and (name in self.session.tools or name in planner.TOOLS)
 
     def rehearse(self, name: str, args: Mapping[str, Any], key: str, now: Live) -> Outcome | None:
         with using(live, now):

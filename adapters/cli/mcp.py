@@ -17,7 +17,7 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("servers", metavar="FILE", type=Path, help="an `mcpServers` file")
+    parser.add_argument("servers", metavar="FILE", nargs="?", help="the same as --mcp FILE")
     parser.add_argument(
         "--mode",
         choices=("plan", "track"),
@@ -58,7 +58,9 @@ def run(args: Namespace) -> Exit:
 
     if args.no_token and not (args.http and args.http[0] in LOOPBACK):
         raise UsageError("--no-token goes with --http on loopback. Other hosts need a token.")
-    args.servers = args.servers.expanduser()
+    if bool(args.servers) == bool(args.mcp):
+        raise UsageError("Name one `mcpServers` file, such as `kraal mcp servers.json`.")
+    args.mcp = str(Path(args.servers or args.mcp).expanduser())
     if args.reset or args.show:
         return _attend(args)
     logging.basicConfig(format="kraal: %(message)s")
@@ -82,8 +84,8 @@ async def _serve(args: Namespace) -> None:
     if args.extractor:
         model = models.load_extractor(args)
         keywords["extractor"] = lambda question: str(model.invoke(question.messages).text)
-    servers = Servers(args.servers, log=sys.stderr)
-    with options.open_kraal(args, **keywords) as kraal:
+    servers = Servers(args.mcp, log=sys.stderr)
+    with options.open_kraal(args, connect=False, **keywords) as kraal:
         listener = args.http and _listen(*args.http)
         token = find_token(kraal.store.folder) if listener and not args.no_token else None
         async with servers:
@@ -96,7 +98,7 @@ def _attend(args: Namespace) -> Exit:
     from kraal.adapters.mcp.sessions import Sessions
 
     with options.open_store(args) as store:
-        sessions = Sessions(store, args.servers)
+        sessions = Sessions(store, Path(args.mcp))
         if args.reset:
             if args.session:
                 raise UsageError("A named session cannot be reset. Give the gateway a new name.")

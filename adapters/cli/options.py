@@ -58,7 +58,8 @@ def add_json(parser: ArgumentParser) -> None:
 
 
 @contextmanager
-def open_kraal(args: Namespace, **keywords: Any) -> Iterator[Kraal]:
+def open_kraal(args: Namespace, *, connect: bool = True, **keywords: Any) -> Iterator[Kraal]:
+    """Without `connect`, the MCP servers are left for the caller to start."""
     from kraal import Kraal
     from kraal.adapters.cli.toolfiles import load_tools, loaded_from
 
@@ -67,7 +68,7 @@ def open_kraal(args: Namespace, **keywords: Any) -> Iterator[Kraal]:
     keywords |= {"opa": args.opa, "resolvers": resolvers}
     keywords["sources"] = [*sources, args.mcp] if args.mcp else sources
     with Kraal(tools, args.policy, args.workspace, args.state, **keywords) as kraal:
-        if not args.mcp:
+        if not (args.mcp and connect):
             yield kraal
             return
         from kraal.adapters.mcp import Servers

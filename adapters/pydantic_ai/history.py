@@ -11,6 +11,7 @@ from pydantic_ai.messages import (
     ModelResponse,
     TextContent,
     ToolCallPart,
+    ToolReturnPart,
     UserPromptPart,
 )
 
@@ -47,9 +48,18 @@ def go_on(conversation: Conversation, messages: Sequence[ModelMessage]) -> None:
 
 
 def _read(conversation: Conversation, messages: Sequence[ModelMessage], *, strict: bool) -> None:
-    parts = (part for message in messages for part in message.parts)
-    new = [c for c in map(content, parts) if c[1] is not None and not conversation.knows(c)]
-    if any(strict or kind in _SPOKEN for kind, *_ in new):
+    new, unseen, step = [], False, None
+    for message in messages:
+        step = stamp(message).get("step") if isinstance(message, ModelResponse) else step
+        for part in message.parts:
+            if (said := content(part))[1] is None or conversation.knows(said):
+                continue
+            new.append(said)
+            unseen |= strict or part.part_kind in _SPOKEN
+            if isinstance(part, ToolReturnPart) and part.outcome == "success":
+                key = conversation.key(step, part.tool_call_id)
+                unseen |= conversation.went_round(part.tool_name, key)
+    if unseen:
         conversation.session.observe(UNSEEN)
     conversation.add(new)
 

@@ -37,14 +37,15 @@ class Gated(WrapperToolset[Any]):
     _usable: list[Tool] = field(default_factory=list)
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        host, offered, self._tools = self.host, {}, {}
+        host, offered, tools = self.host, {}, {}
         for name, tool in (await self.wrapped.get_tools(ctx)).items():
             if tool.tool_def.kind == "external":
                 host.check_listed(name, "runs outside the agent")
             if name in host.unguarded or tool.tool_def.tool_kind in FRAMEWORK_KINDS:
                 offered[name] = tool
             elif not host.planning or self._is_loaded(ctx, tool.tool_def):
-                self._tools[name] = Wrapped(name, tool)
+                tools[name] = Wrapped(name, tool)
+        self._tools = tools
         found = [wrapped.found() for wrapped in self._tools.values()]
         self._usable = await in_thread(lambda: host.conversation(ctx.conversation_id).learn(found))
         if host.planning:
