@@ -1,0 +1,1 @@
+"""The impact guard: how often it is right, and what it costs."""
