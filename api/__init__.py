@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kraal.policies.proposals import propose_change
     from kraal.runtime.approvals import Answer, Request
     from kraal.runtime.errors import KraalError
     from kraal.runtime.labels import Label
@@ -24,6 +25,7 @@ __all__ = [
     "Request",
     "Sandbox",
     "Session",
+    "propose_change",
     "sql_tool",
 ]
 
@@ -38,6 +40,7 @@ _HOMES = {
     "Request": "runtime.approvals",
     "Sandbox": "sandbox",
     "Session": "runtime.session",
+    "propose_change": "policies.proposals",
     "sql_tool": "sandbox.sql",
 }
 

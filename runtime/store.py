@@ -18,7 +18,7 @@ from kraal.runtime.codec import to_json
 from kraal.runtime.database import Database, PostgreSQL, SQLite
 from kraal.runtime.errors import StoreError, UsageError
 from kraal.runtime.labels import TRUSTED
-from kraal.runtime.ledger import Ledger
+from kraal.runtime.ledger import Call, Ledger
 
 FORMAT = 1
 
@@ -155,6 +155,14 @@ class Store:
 
     def ledger(self, session: str) -> Ledger:
         return Ledger(self.db, self.audit, session, self.session(session).salt)
+
+    def completed(self, tool: str) -> list[Call]:
+        """One tool's calls that are done, in all sessions, oldest session first."""
+        sql = (
+            "SELECT calls.* FROM calls JOIN sessions ON id = session"
+            " WHERE tool = ? AND state = 'done' ORDER BY created, number"
+        )
+        return list(map(Call._make, self.db.run(sql, tool)))
 
     def policy_files(self, digest: str) -> dict[str, str]:
         row = self.db.one("SELECT files FROM policies WHERE digest = ?", digest)

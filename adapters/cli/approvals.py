@@ -53,6 +53,8 @@ def run(args: Namespace) -> Exit:
             _review(store, waiting)
         else:
             _show(waiting, args)
+        if not (args.request or args.json):
+            _mention_proposals(store)
     return Exit.DONE
 
 
@@ -72,6 +74,13 @@ def as_data(request: Request) -> dict[str, Any]:
         "reasons": [reason._asdict() for reason in request.reasons],
         "diff": request.diff,
     }
+
+
+def _mention_proposals(store: Store) -> None:
+    from kraal.policies.proposals import open_proposals
+
+    if count := len(open_proposals(store)):
+        print(f"Proposals to change the rules: {count}. `kraal policy proposals` shows them.")
 
 
 def _interactive(args: Namespace) -> bool:

@@ -100,10 +100,10 @@ def _pick(module: ModuleType, place: str, names: list[str]) -> list[Any]:
         resolvers = list(members.get("RESOLVERS", {}).values())
         found = {id(members[name]): members[name] for name in public}.values()
         return [item for item in found if _is_tool(item, module) and item not in resolvers]
-    if missing := [name for name in names if name not in members]:
+    if missing := [name for name in names if not hasattr(module, name)]:
         raise UsageError(f"{place} does not define {missing[0]}. Check the spelling.")
-    items = map(members.get, names)
-    return [tool for item in items for tool in (item if _is_list(item) else [item])]  # type: ignore[union-attr]
+    items = (getattr(module, name) for name in names)
+    return [tool for item in items for tool in (item if _is_list(item) else [item])]
 
 
 def _is_list(value: object) -> bool:

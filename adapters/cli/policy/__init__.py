@@ -13,6 +13,7 @@ COMMANDS = {
     "explain": "say why a call got its verdict, and what would change it",
     "suggest": "propose the smallest changes that recorded calls need, as a diff",
     "diff": "list the verdicts that change between two policies, and fail if the new one is looser",
+    "proposals": "judge, accept or dismiss the changes that agents propose to their own rules",
     "build": "make an OPA bundle that both engines load",
     "schema": "print the JSON Schema of tools.yaml, for editors",
 }
