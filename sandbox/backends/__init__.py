@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from kraal.sandbox.inside import linux
 from kraal.sandbox.limits import Limits
 
 Staging = Literal["overlay", "copy"]
@@ -65,6 +66,6 @@ def alias(workspace: str) -> list[str]:
 
 def in_memory(data: str) -> int:
     """A descriptor to read `data` from, so that no file is left behind."""
-    fd = os.memfd_create("kraal")
+    fd = linux.memory_file()
     os.pwrite(fd, data.encode(), 0)
     return fd

@@ -95,7 +95,7 @@ class Runner:
             signal.signal(ignored, signal.SIG_DFL)
         name = os.path.basename(self._shell).encode()
         if len(command) > _LONGEST_ARGUMENT:
-            script = os.memfd_create("command", 0)
+            script = linux.memory_file()
             wire.write(script, command)
             command = b". /proc/self/fd/%d" % script
         try:
@@ -117,6 +117,10 @@ def _run_python(source: bytes) -> NoReturn:
     name, code = "<python>", source.decode(errors="surrogateescape")
     sys.path.insert(0, "")
     main = sys.modules["__main__"] = types.ModuleType("__main__")
+    if "multiprocessing" in code or "ProcessPool" in code:
+        # Where their workers are not forked, as from Python 3.14 on, they read the script again.
+        wire.write(script := linux.memory_file(), source)
+        main.__file__ = f"/proc/{os.getpid()}/fd/{script}"
     linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
     try:
         exec(compile(code, name, "exec", dont_inherit=True), vars(main))

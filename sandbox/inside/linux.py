@@ -29,6 +29,11 @@ def mount(kind: str, target: str, options: str, flags: int = 0) -> None:
     call("mount", name, target.encode(), name, flags | _NO_SETUID_OR_DEVICES, options.encode())
 
 
+def memory_file() -> int:
+    """Programs inherit it. `os.memfd_create` is missing from Pythons built for old systems."""
+    return call("memfd_create", b"kraal", 0)
+
+
 def put(path: str, text: str) -> None:
     fd = os.open(path, os.O_WRONLY)
     try:

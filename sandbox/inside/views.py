@@ -138,7 +138,7 @@ class Copy(View):
             if f" {WORKSPACE}/".encode() in mounts.read():
                 sys.exit(f"Python or a mount is within {WORKSPACE}, where the copy goes. Move it")
         self._limit: int = config["staged"]
-        self._index = os.memfd_create("index")
+        self._index = linux.memory_file()
         self._save({})
 
     def prepare(self) -> None:

@@ -46,7 +46,13 @@ print(__name__, x)
     assert rig.python("raise SystemExit(4)") == "[exit code 4]"
     assert "SyntaxError" in rig.python("def")
     assert rig.python("import os, pty; print(os.isatty(pty.openpty()[1]))") == "True\n"
-    pool = "import multiprocessing as m\ndef f(n): return n * n\nprint(m.Pool(2).map(f, [2, 3]))"
+    pool = """
+import multiprocessing
+def square(n): return n * n
+if __name__ == '__main__':
+    with multiprocessing.get_context('forkserver').Pool(1) as pool:
+        print(pool.map_async(square, [2, 3]).get(60))
+"""
     assert rig.python(pool) == "[4, 9]\n"
 
 
