@@ -31,11 +31,11 @@ def image(with_python):
         files[f"{sys.base_prefix}/bin/python3"] = os.path.realpath(sys.executable)
     native = [p for name, p in files.items() if "/bin/" in name or name.endswith(".so")]
     linked = subprocess.run(["ldd", *native], capture_output=True, text=True).stdout
-    files |= {path: path for path in re.findall(r"(/\S+) \(0x", linked)}
+    files |= {os.path.normpath(path): path for path in re.findall(r"(/\S+) \(0x", linked)}
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for name, source in files.items():
-            entry = tarfile.TarInfo(os.path.normpath(name)[1:])
+            entry = tarfile.TarInfo(name[1:])
             entry.mode, entry.size = 0o755, os.path.getsize(source)
             tar.addfile(entry, io.BytesIO(Path(source).read_bytes()))
     name = f"kraal-test:{secrets.token_hex(4)}"
