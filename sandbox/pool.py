@@ -154,6 +154,8 @@ class Sandbox:
                 if not self._backend and self._choice in (None, name):
                     try:
                         self._backend = kind(self._image, self.mounts)
+                    except NoSandboxError:
+                        raise  # The back end works, and the settings do not.
                     except SandboxError as error:
                         self.faults[name] = str(error)
             if not self._backend:

@@ -17,7 +17,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from kraal.runtime.errors import SandboxError
+from kraal.runtime.errors import NoSandboxError, SandboxError
 from kraal.sandbox.backends import (
     ENVIRONMENT,
     TO_LEAVE_ROOT,
@@ -61,7 +61,7 @@ class Docker:
         self._start = [program, "run", *_ALWAYS, f"--label={LABEL}={os.getpid()}"]
         self.local = self._engine.local
         if mounts and not self.local:
-            raise SandboxError("`mounts` needs an engine on this machine")
+            raise NoSandboxError("`mounts` needs a Docker engine on this machine. Use an `image`.")
         self.site: Sequence[str] = ()
         self._options = [_bind(path, path) for path in mounts]
         self._named = image is not None or not self.local
@@ -130,7 +130,9 @@ class Docker:
         probe = self._command((), ("-c", "import ctypes, sys; sys.exit(sys.version_info < (3, 9))"))
         if subprocess.run(probe, input=b"", capture_output=True, start_new_session=True).returncode:
             if not self.local:
-                raise SandboxError(f"the image {self._image} needs python3, 3.9 or later")
+                raise NoSandboxError(
+                    f"The image {self._image} needs python3, 3.9 or later. Add it, or name another."
+                )
             paths, self._python = host.guest_python(_GUEST)
             self._options += [_bind(path, _GUEST + path) for path in paths]
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import docker
 from docker.errors import DockerException, ImageNotFound
 
-from kraal.runtime.errors import SandboxError
+from kraal.runtime.errors import NoSandboxError, SandboxError
 from kraal.runtime.text import one_line
 from kraal.sandbox.backends import USER, host
 from kraal.sandbox.inside.views import WORKSPACE
@@ -48,7 +48,8 @@ class Engine:
 
     def volumes(self, image: str) -> set[str]:
         """Those that an image declares. It is pulled first if it is not here."""
-        with _reported(f"the image {one_line(image)} is not here and cannot be pulled"):
+        cause = f"The image {one_line(image)} is not here and cannot be pulled. Check its name"
+        with _reported(cause, NoSandboxError):
             try:
                 found = self._images.get(image).attrs
             except ImageNotFound:
@@ -79,8 +80,8 @@ class Engine:
 
 
 @contextmanager
-def _reported(cause: str) -> Iterator[None]:
+def _reported(cause: str, kind: type[SandboxError] = SandboxError) -> Iterator[None]:
     try:
         yield
     except (DockerException, OSError) as error:
-        raise SandboxError(f"{cause} ({one_line(str(error)[-300:])})") from None
+        raise kind(f"{cause} ({one_line(str(error)[-300:])})") from None

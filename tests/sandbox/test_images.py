@@ -26,7 +26,7 @@ def image(with_python):
     if with_python:
         stdlib = Path(sysconfig.get_path("stdlib"))
         folders = ["", "lib-dynload", "collections", "ctypes", "encodings", "importlib", "json"]
-        for folder in (*folders, "re", "logging", "urllib"):
+        for folder in (*folders, "re", "logging", "pathlib", "string", "sysconfig", "urllib"):
             files |= {str(p): p for p in (stdlib / folder).glob("*.*") if p.is_file()}
         files[f"{sys.base_prefix}/bin/python3"] = os.path.realpath(sys.executable)
     native = [p for name, p in files.items() if "/bin/" in name or name.endswith(".so")]
@@ -79,5 +79,5 @@ def test_an_engine_on_another_machine(workspace, monkeypatch):
 
 
 def test_a_name_that_is_no_image(workspace):
-    with pytest.raises(SandboxError, match="cannot be pulled"):
+    with pytest.raises(SandboxError, match=r"^The image .* cannot be pulled"):
         Rig(Sandbox(need("docker"), image="Not An Image"), workspace).shell("ls")
