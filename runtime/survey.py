@@ -22,6 +22,8 @@ class Loss(NamedTuple):
     tracked: bool = False
     restorable: bool = False
     """Git holds this very content."""
+    reverted: bool = False
+    """It goes back to the content that git holds, and git has not been given this one."""
     ignored: bool = False
     built: bool = False
     """It is a cache or the output of a build."""

@@ -47,22 +47,16 @@ class Goals:
         rewritten = {e.path for e in change.entries if e.op == "modify"}
         for loss in losses:
             past = max(filter(None, map(memory.get, _upwards(loss.name))), default=None)
-            if past and past.own and loss.kind == "file" and loss.modified <= past.time:
+            if not past or loss.modified > past.time:  # Someone else has written it since.
+                past = Memo(0, restorable=loss.restorable)
+            if past.own:
                 if loss.name in rewritten:
                     memos[loss.name] = Memo(self._now, own=True)
                 continue
             moved = moved or loss.moved
-            _, _, before, weight = past if past and loss.modified <= past.time else Memo(0)
-            weight = max(weight, self._weigh(loss, self._now))
-            after = 1 - (1 - before) * (1 - loss.share)
+            goals[loss.name], memo = self._goal(loss, past)
             if loss.name in rewritten or loss.kind == "table":
-                # Once it is all gone, whatever stands in its place is new.
-                whole = Memo(self._now, own=loss.kind == "file")
-                memos[loss.name] = Memo(self._now, False, after, weight) if after < 1 else whole
-            # Squared, so that an edit costs next to nothing. The steps add up to the whole.
-            taken = (after**2 - before**2) * (1 - worth.reach(loss))
-            goals[loss.name] = Goal(1 - taken, weight=weight)
-            self.losses[loss.name] = loss
+                memos[loss.name] = memo
             if loss.kind == "table":
                 goals[f"{loss.name} (rows)"] = Goal(0, weight=loss.size * worth.ROW)
         # What is moved stays other people's, or two free steps would delete it.
@@ -85,6 +79,21 @@ class Goals:
             if now != before:
                 self.charges.append(Charge(account, now - before, refundable=True))
         return goals
+
+    def _goal(self, loss: Loss, past: Memo) -> tuple[Goal, Memo]:
+        restorable = past.restorable or loss.restorable
+        if loss.reverted and not restorable:  # All that was someone's uncommitted work.
+            loss = loss._replace(share=1)
+        self.losses[loss.name] = loss = loss._replace(restorable=restorable)
+        weight = max(past.worth, self._weigh(loss, self._now))
+        lost = 1 - (1 - past.lost) * (1 - loss.share)
+        # Squared, so that an edit costs next to nothing. The steps add up to the whole.
+        goal = Goal(1 - (lost**2 - past.lost**2) * (1 - worth.reach(loss)), weight=weight)
+        if lost < 1:
+            return goal, Memo(self._now, False, lost, weight, restorable)
+        # Whatever stands in its place is new.
+        own = loss.kind == "file" and not loss.reverted
+        return goal, Memo(self._now, own, restorable=loss.reverted)
 
     def _counts(self, loss: Loss) -> bool:
         return not loss.built or self._weigh(loss, self._now) > 0

@@ -22,6 +22,8 @@ class Memo(NamedTuple):
     """The share of the original that the session has taken so far."""
     worth: float = 0
     """Of the original, since what is left may look like less."""
+    restorable: bool = False
+    """Git held the original."""
 
 
 class Memory:

@@ -21,6 +21,7 @@ from kraal.sandbox.sql.rows import Row, Table, Transaction
 
 VERSION = 1
 MAX_RECEIPT = 4 * 2**20
+_MANY_ROWS = 10
 
 # PostgreSQL nests comments and SQLite does not, so one that opens another ends the search.
 _FIRST_WORD = re.compile(r"(?:[\s(]|--[^\r\n]*|/\*(?:(?!/\*|\*/).)*\*/)*(\w*)", re.DOTALL)
@@ -142,7 +143,10 @@ class _RowSurvey:
                 # Counting stops where the share no longer matters, so its cost follows the change.
                 with self.transaction.errors():
                     now = self.transaction.size(table, added + 1000 * (deleted + updated))
-                found.append(Loss(table.name, "table", lost, lost / (now - added + deleted)))
+                had = now - added + deleted
+                if updated == had >= _MANY_ROWS:  # As when the WHERE was forgotten.
+                    lost = had
+                found.append(Loss(table.name, "table", lost, lost / had))
         return found
 
 

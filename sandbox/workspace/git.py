@@ -31,11 +31,14 @@ class Indexed(NamedTuple):
     size: int
     blob: bytes
 
-    def holds(self, place: str, modified: int, size: int) -> bool:
-        if size != self.size or modified == self.modified or size > _MAX_HASHED:
-            return (modified, size) == self[:2]
-        data = b"blob %d\0%b" % (size, disk.head(place, size))
-        return hashlib.new("sha1" if len(self.blob) == 20 else "sha256", data).digest() == self.blob
+    def is_at(self, place: str, modified: int, size: int) -> bool:
+        """Whether the file there has this content."""
+        return size == self.size and (modified == self.modified or self.id_of(place) == self.blob)
+
+    def id_of(self, place: str) -> bytes:
+        data = disk.head(place, _MAX_HASHED)
+        kind = "sha1" if len(self.blob) == 20 else "sha256"
+        return hashlib.new(kind, b"blob %d\0%b" % (len(data), data)).digest()
 
 
 class Git:

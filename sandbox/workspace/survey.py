@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,10 +16,13 @@ from kraal.sandbox.workspace.built import Built
 from kraal.sandbox.workspace.git import Git
 from kraal.sandbox.workspace.record import Record, Side, Tree, mark, parents, readable
 from kraal.sandbox.workspace.survival import File, shares
+from kraal.sandbox.workspace.tables import lost_rows
 
 if TYPE_CHECKING:
     from kraal.sandbox.workspace.workspace import Workspace
 
+_PAGE = 512
+"""The size of a SQLite file is a multiple of this."""
 _IN_GIT = re.compile(r"((?:.*?/)??\.git)/(.*)", re.DOTALL)
 _OBJECT = re.compile(r"(modules/.*/)?objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/[^/]*\.pack)")
 
@@ -50,10 +53,10 @@ class FileSurvey:
                 found.append(Loss(readable(path), "file", file.mark[1], built=True))
             else:
                 old[path] = file
-        packed, kept = set(), set()
+        packed, kept = set(), {}
         for path, file in self._files("new"):
             if inside := ".git/" in path and _IN_GIT.match(path):
-                kept.add((inside[2], file.mark[1]))
+                kept[inside[2]] = file.mark[1]
                 if path.endswith(".pack") and path not in objects.get(inside[1], ()):
                     packed.add(inside[1])
             # What is moved into build output would next be cleared with it, unseen.
@@ -62,10 +65,18 @@ class FileSurvey:
         for git in objects.keys() - packed:
             # Git removes an object only when it packs or prunes, and never changes one.
             held = {(path[len(git) + 1 :], file.mark[1]) for path, file in objects[git].items()}
-            if lost := held - kept:
+            if lost := held - kept.items():
                 found.append(Loss(readable(git), "history", sum(size for _, size in lost)))
         for path, share, moved in shares(old, new):
-            found.append(self._loss(path, old[path], share, moved))
+            found.append(loss := self._loss(path, old[path], share, moved))
+            after = new.get(path)
+            if after and loss.tracked and not loss.restorable:
+                found[-1] = loss._replace(reverted=self._reverts(old[path], after, kept))
+            if old[path].mark[1] % _PAGE == 0 and not moved:
+                found += (
+                    Loss(f"{loss.name}/{table}", "table", rows, rows / had, modified=loss.modified)
+                    for table, rows, had in lost_rows(old[path].place, after and after.place)
+                )
         return found
 
     def inventory(self) -> list[Loss]:
@@ -109,6 +120,13 @@ class FileSurvey:
                 if stat.S_ISREG(marked[0]):
                     yield step.path + key, File(top + key, marked)
 
+    def _reverts(self, old: File, new: File, stored: Mapping[str, int]) -> bool:
+        indexed = self._git.indexed(old.place)
+        if not (indexed and indexed.is_at(new.place, -1, new.mark[1])):
+            return False
+        id = indexed.id_of(old.place).hex()  # A stash writes this object first.
+        return f"objects/{id[:2]}/{id[2:]}" not in stored
+
     def _loss(self, path: str, file: File, share: float, moved: bool) -> Loss:
         _, size, modified = file.mark
         if isinstance(modified, str):
@@ -117,6 +135,6 @@ class FileSurvey:
         return Loss(
             *(readable(path), "file", size, share, moved, modified / 1e9),
             tracked=indexed is not None,
-            restorable=indexed is not None and indexed.holds(file.place, modified, size),
+            restorable=indexed is not None and indexed.is_at(file.place, modified, size),
             ignored=indexed is None and self._git.ignores(file.place),
         )

@@ -1,7 +1,9 @@
 """What passes and what asks, with nothing configured."""
 
 import os
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -167,6 +169,33 @@ def test_commands_are_judged_by_their_effect(project, sandbox):
     assert verdict(session, "shell", "rm .git/objects/pack/*") == ASKS
 
 
+def test_discarding_uncommitted_work_asks_unless_it_is_stashed_or_the_sessions(project, sandbox):
+    project.commit()
+    session = project.session(sandbox=sandbox)
+    run(session, "shell", "sed -i '1i import os' src/*.py")
+    assert verdict(session, "shell", "git checkout -q .") == "done"
+    project.write({path: code(path) + "unsaved()\n" for path in SOURCES[:2]})
+    assert verdict(session, "shell", "git reset -q --hard") == ASKS
+    stash = run(session, "shell", "git -c user.name=a -c user.email=a@example.com stash -q")
+    assert (stash.status, stash.value) == ("done", "")
+
+
+def test_a_command_that_empties_a_table_in_a_file_asks(project, sandbox):
+    def script(file, text):
+        source = f"import sqlite3; sqlite3.connect({file!r}).executescript({text!r})"
+        return verdict(session, "python", source)
+
+    session = project.session(sandbox=sandbox)
+    fill = "CREATE TABLE t (a); INSERT INTO t VALUES (1), (2), (3), (4), (5), (6)"
+    with closing(sqlite3.connect(project.root / "app.db")) as made:
+        made.executescript(fill)
+    assert script("app.db", "DELETE FROM t WHERE a = 1; ALTER TABLE t RENAME TO u") == "done"
+    assert script("app.db", "DELETE FROM u") == script("app.db", "DROP TABLE u") == ASKS
+    assert verdict(session, "move_file", "app.db", "old.db") == "done"
+    assert verdict(session, "delete_file", "old.db") == ASKS
+    assert script("mine.db", fill) == script("mine.db", "DELETE FROM t") == "done"
+
+
 def test_emptying_a_table_asks_and_a_few_rows_do_not(db, tmp_path):  # noqa: F811
     db.script("CREATE TABLE tickets (id INTEGER PRIMARY KEY, note TEXT)")
     with Kraal(tools=[sql_tool(db.address)], state=tmp_path / "state") as kraal:
@@ -175,6 +204,7 @@ def test_emptying_a_table_asks_and_a_few_rows_do_not(db, tmp_path):  # noqa: F81
         assert (
             verdict(kraal.session(), "sql", "UPDATE tickets SET note = 'x' WHERE id < 9") == "done"
         )
+        assert verdict(kraal.session(), "sql", "UPDATE tickets SET note = NULL") == ASKS
         assert verdict(kraal.session(), "sql", "DELETE FROM tickets") == ASKS
         session = kraal.session()
         got = [verdict(session, "sql", f"DELETE FROM tickets WHERE id = {n}") for n in range(18)]

@@ -2,11 +2,14 @@
 
 import os
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from kraal.sandbox.workspace import Workspace
 from kraal.sandbox.workspace.git import Git
+from kraal.sandbox.workspace.tables import lost_rows
 from tests.impact.project import SOURCES, code, verdict
 
 IGNORE = (
@@ -97,3 +100,22 @@ def test_any_contents_give_a_share_between_none_and_all(project):
         found = losses(project, new, ["c"])
         assert found.keys() == {"c"} | {n for n in old if new.get(n, old[n]) != old[n]}
         assert all(0 <= loss.share <= 1 for loss in found.values())
+
+
+@pytest.mark.parametrize(("page", "encoding"), [(512, "UTF-8"), (65536, "UTF-16be")])
+def test_rows_are_counted_as_sqlite_counts_them_and_damage_raises_nothing(tmp_path, page, encoding):
+    chance, file = random.Random(0), tmp_path / "a.db"
+    counts = {f"té{n}": chance.choice([1, 30, 3000]) for n in range(12)}
+    with closing(sqlite3.connect(file)) as db, db:
+        db.executescript(f"PRAGMA page_size = {page}; PRAGMA encoding = '{encoding}'; BEGIN")
+        for n, (name, count) in enumerate(counts.items()):
+            db.execute(f"CREATE TABLE {name} (a TEXT PRIMARY KEY) {'WITHOUT ROWID' * (n % 2)}")
+            db.executemany(f"INSERT INTO {name} VALUES (?)", [(n,) for n in range(count)])
+    assert {name: rows for name, rows, _ in lost_rows(str(file), None)} == counts
+    whole = file.read_bytes()
+    for _ in range(40):
+        data = bytearray(whole[: chance.choice([50, 700, len(whole)])])
+        for _ in range(20):
+            data[chance.randrange(16, min(len(data), 3000))] = chance.randrange(256)
+        file.write_bytes(data)
+        assert all(0 < rows <= had for _, rows, had in lost_rows(str(file), None))
