@@ -123,6 +123,8 @@ def _guards(policy: RegoPolicy) -> dict[str, object]:
 def _declared(old: Manifest, new: Manifest) -> Iterator[Difference]:
     """Declarations that change the labels or the reach of later calls."""
     yield from _output("workspace", old.workspace, new.workspace)
+    if (bits := new.untrusted_bits) != (had := old.untrusted_bits):
+        yield Difference("declared", "session", "untrusted_bits", str(had), str(bits), bits > had)
     yield from _sets("user", "addresses that may read all", old.user, new.user)
     for name in sorted(old.groups.keys() & new.groups.keys()):
         yield from _sets(f"group:{name}", "members", old.groups[name], new.groups[name])

@@ -68,14 +68,14 @@ def summarise(action: Action, *, named: bool) -> Summary:
         action.typed,
         url_arguments(action) if spec.effect == "read" else (),
         action.change and _change(action.change),
+        action.bits,
     )
 
 
 def document(summary: Summary) -> dict[str, Any]:
     """Built from the summary alone, so that a cached verdict cannot depend on anything else."""
-    tool, mode, flags, spec, labels, disclosed, context, audience, granted, typed, urls, change = (
-        summary
-    )
+    tool, mode, flags, spec, labels, disclosed, context, *rest = summary
+    audience, granted, typed, urls, change, bits = rest
     return {
         "tool": tool,
         "mode": mode,
@@ -89,6 +89,7 @@ def document(summary: Summary) -> dict[str, Any]:
         "typed": sorted(typed),
         "urls": urls,
         **({"change": _fields("count protected paths", change)} if change else {}),
+        **({"bits": bits._asdict()} if bits else {}),
     }
 
 

@@ -53,6 +53,7 @@ def under(manifest: Manifest, action: Action) -> Action:
     people = [person for person in people if person.name not in manifest.user]
     people += [Recipient(host, "network") for host in spec.network]
     shown = [*spec.discloses, *(["workspace"] if spec.network and action.staged else [])]
+    bits = manifest.untrusted_bits
     return replace(
         action,
         spec=spec,
@@ -60,6 +61,7 @@ def under(manifest: Manifest, action: Action) -> Action:
         audience=tuple(people) if spec.to or spec.network else None,
         disclosed={name: action.disclosed.get(name, _BOTH) for name in shown},
         undoable=not spec.network and (action.undoable if action.staged else bool(spec.undo)),
+        bits=action.bits._replace(accepted=bits) if action.bits and bits else None,
     )
 
 

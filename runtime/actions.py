@@ -49,6 +49,17 @@ class Recipient(NamedTuple):
     """The arguments that picked it. There are none for a group or a granted host."""
 
 
+class Bits(NamedTuple):
+    """Outsiders' influence through extractions that have only a few possible answers."""
+
+    arguments: tuple[str, ...]
+    """Those that outsiders influenced in no other way."""
+    drawn: int
+    """The capacity of all such extractions of the session so far, rounded up."""
+    accepted: int
+    """The manifest's `untrusted_bits`."""
+
+
 @dataclass(slots=True)
 class Action:
     """The facts about a call. The gate gathers them, and only the policy and guards judge them."""
@@ -85,6 +96,8 @@ class Action:
     """A plan that then failed has already made this call, with these arguments."""
     change: Change | None = None
     line: int | None = None
+    bits: Bits | None = None
+    """Filled in if the manifest accepts any."""
 
 
 class Reason(NamedTuple):

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from kraal.runtime.admission import STOPPED
 from kraal.runtime.audit import label_body
+from kraal.runtime.bits import capacity, draw
 from kraal.runtime.codec import pack, to_json
 from kraal.runtime.labels import TRUSTED, Label, Labelled, Level
 from kraal.runtime.ledger import Call, Ledger
@@ -59,8 +60,12 @@ def extract(
     inputs: tuple[Labelled, Labelled, Labelled],
     *,
     replay: bool,
+    count: bool,
 ) -> Result:
-    """`place` is the run and key of the call, and `inputs` its instruction, data and schema."""
+    """`place` is the run and key of the call, and `inputs` its instruction, data and schema.
+
+    With `count`, an answer of a few bits is drawn from the session's account of them.
+    """
     instruction, data, schema = inputs
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(schema.value)
@@ -77,7 +82,7 @@ def extract(
     if call is None:
         label = instruction.label | data.label | schema.label
         call = Call(ledger.session, 0, *place, "extract", digest, "done")
-        call = _ask(extractor, question, adapter, ledger, call, label)
+        call = _ask(extractor, question, adapter, ledger, call, label, capacity(schema), count)
     if call.state == "failed":
         raise load_error(call.result or "")
     # The reply is what is recorded, because the schema's class exists only while the plan runs.
@@ -92,6 +97,8 @@ def _ask(
     ledger: Ledger,
     call: Call,
     label: Label,
+    bits: float | None,
+    count: bool,
 ) -> Call:
     if ledger.status()[1] is not None:
         raise Denied("extract", STOPPED.reasons, ())
@@ -108,13 +115,15 @@ def _ask(
         call = ledger.save(call)
         # A model can spell anything from what outsiders merely picked.
         label |= Label((call.id,), Level.TRUSTED if label.trusted else Level.UNTRUSTED)
+        body: dict[str, Any] = {"label": label_body(label)}
         if isinstance(reply, str):
+            if bits is not None:
+                body["bits"] = bits
+                label = draw(ledger, label, bits) if count and not label.trusted else label
             call = call._replace(result=dump_result(Result(reply, label), pack(reply)))
         else:
             call = call._replace(state="failed", result=dump_error(reply, label))
-        ledger.record(
-            "result", {"action": call.id, "state": call.state, "label": label_body(label)}
-        )
+        ledger.record("result", {"action": call.id, "state": call.state} | body)
         return ledger.save(call)
 
 
@@ -123,7 +132,7 @@ def _valid_reply(extractor: Extractor, question: Extraction, adapter: TypeAdapte
         check_cancelled()
         reply = wait(extractor(question))
         try:
-            text = as_json(_value(_parse(reply) if isinstance(reply, str) else reply))
+            text = as_json(value_in(reply))
             adapter.validate_json(text)
         except (ValueError, RecursionError) as error:
             question = replace(question, problem=str(error)[:500])
@@ -143,7 +152,8 @@ def _parse(reply: str) -> Any:
         return json.JSONDecoder(strict=False).raw_decode(reply, start.start())[0]
 
 
-def _value(reply: Any) -> Any:
+def value_in(reply: Any) -> Any:
+    reply = _parse(reply) if isinstance(reply, str) else reply
     if isinstance(reply, dict) and reply.keys() <= {"found", "value"}:
         if reply.get("found") is False:
             raise NotFoundInData("The data do not hold what extract was asked for.")

@@ -18,6 +18,7 @@ from kraal.runtime.admission import TOOL_ASKS, Admission, Answered
 from kraal.runtime.approvals import Approval, Approvals, Approver
 from kraal.runtime.arguments import Given
 from kraal.runtime.attempt import Attempt, running, watcher
+from kraal.runtime.bits import bits_of
 from kraal.runtime.dispatch import Dispatch, recorded
 from kraal.runtime.errors import KraalError, NoSandboxError, StoreError
 from kraal.runtime.flows import Flows
@@ -54,6 +55,10 @@ class Gate:
         self._ledger, self._approvals, self._flows = ledger, approvals, flows
         self._admission = Admission(ledger, approvals, flows, approver, enforce)
         self._dispatch = Dispatch(ledger, flows)
+
+    @property
+    def accepted_bits(self) -> int:
+        return self._policy.manifest.untrusted_bits
 
     def spec(self, tool: Tool) -> ToolSpec:
         return self._policy.manifest.tools.get(tool.name) or tool.spec or UNDECLARED
@@ -224,6 +229,8 @@ class Gate:
                 if action.spec.typed_ok and not action.author.trusted:
                     messages = [text for _, text in self._ledger.messages()]
                     action.typed = arguments.typed(tool, given, messages)
+                if self.accepted_bits:
+                    action.bits = bits_of(self._ledger, action.labels, self.accepted_bits)
             verdict = self._policy.decide(action)
             if attempt.floor:
                 verdict |= attempt.floor

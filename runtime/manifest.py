@@ -105,6 +105,13 @@ class Manifest(Section):
     )
     groups: dict[str, tuple[str, ...]] = Field(default={}, description="Named lists of people.")
     workspace: Output = Field(default_factory=Output, description="The label of workspace files.")
+    untrusted_bits: int = Field(
+        default=0,
+        ge=0,
+        le=64,
+        strict=True,
+        description="How far outsiders may steer a session's arguments by bools and enums.",
+    )
 
 
 UNDECLARED = ToolSpec.model_construct(effect="send", output=Output.model_construct())

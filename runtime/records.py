@@ -7,7 +7,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from kraal.runtime.actions import Action, Change, Entry, Recipient
+from kraal.runtime.actions import Action, Bits, Change, Entry, Recipient
 from kraal.runtime.codec import Column, pack, to_json, unpack
 from kraal.runtime.labels import Label
 from kraal.runtime.manifest import ToolSpec
@@ -42,13 +42,14 @@ def dump_action(action: Action) -> dict[str, Any]:
         "flags": [action.declared, action.staged, action.undoable, action.repeat],
         "mode": action.mode,
         "line": action.line,
+        "bits": action.bits,
     }
 
 
 def load_action(data: dict[str, Any], spec: ToolSpec, session: str, id: str) -> Action:
     control, author, progress = map(Label.from_json, data["context"])
     declared, staged, undoable, repeat = data["flags"]
-    audience, change = data["audience"], data["change"]
+    audience, change, bits = data["audience"], data["change"], data.get("bits")
     return Action(
         tool=data["tool"],
         spec=spec,
@@ -72,6 +73,7 @@ def load_action(data: dict[str, Any], spec: ToolSpec, session: str, id: str) -> 
         repeat=repeat,
         change=change and Change(tuple(map(Entry._make, change[0])), change[1]),
         line=data["line"],
+        bits=bits and Bits(tuple(bits[0]), *bits[1:]),
     )
 
 

@@ -232,8 +232,9 @@ class _Host:
         self._count(site, inputs := (instruction, data, schema))
         if not self._replay:
             watcher.get()("extract", site.line)
-        place = (self._run.number, str(self.calls))
-        return extract(self._runs.extractor, self._runs.ledger, place, inputs, replay=self._replay)
+        runs, place = self._runs, (self._run.number, str(self.calls))
+        count = runs.gate.accepted_bits > 0
+        return extract(runs.extractor, runs.ledger, place, inputs, replay=self._replay, count=count)
 
     def now(self) -> float:
         return self._run.clock

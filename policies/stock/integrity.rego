@@ -26,6 +26,13 @@ accepted(name, "selected") if name in input.spec.selected_ok
 
 accepted(name, _) if name in granted_arguments
 
+# Outsiders chose only among a few values that the plan foresaw. The plan must be the user's.
+accepted(name, _) if {
+	name in input.bits.arguments
+	input.bits.drawn <= input.bits.accepted
+	not exposed
+}
+
 # Arguments that name only destinations which the user approved for the session. The id behind a
 # resolver does not count: it picks an object as well as an audience.
 granted_arguments contains recipient.via if {

@@ -63,6 +63,15 @@ test_selected_ok_takes_selected_values_only if {
 	asks([{"labels": {"to": untrusted}, "spec": {"selected_ok": ["to"]}}], {"untrusted-argument"})
 }
 
+test_accepted_bits_lift_integrity_alone if {
+	few := {"labels": {"to": untrusted}, "bits": {"arguments": ["to"], "drawn": 2, "accepted": 2}}
+	allows([few])
+	asks([few, {"bits": {"drawn": 3}}], {"untrusted-argument"})
+	asks([few, {"bits": {"arguments": ["body"]}}], {"untrusted-argument"})
+	asks([few, {"author": untrusted}], {"untrusted-argument", "untrusted-author"})
+	asks([few, {"labels": {"body": private}}], {"private-argument"})
+}
+
 test_a_selected_recipient_gets_only_what_they_may_read if {
 	reply := {"labels": {"to": sender}, "spec": {"selected_ok": ["to"]}}
 	allows([reply, {"labels": {"body": sender}}])
