@@ -58,6 +58,7 @@ class Entry(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self.command, self.url = self.command.strip(), self.url.strip()
         if bool(self.command) == bool(self.url):
             raise ValueError("give either a `command` or a `url`")
         if self.url and not re.match(r"https?://", self.url, re.IGNORECASE):

@@ -13,7 +13,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from agents import Agent, FunctionTool, RunContextWrapper
+from agents import Agent, FunctionTool, RunContextWrapper, function_span
 from agents.function_schema import function_schema
 from agents.run_internal.tool_execution import (
     _execute_tool_input_guardrails,
@@ -172,7 +172,7 @@ class _Call:
         listeners = [hooks for hooks in (self._run.theirs, agent.hooks) if hooks]
         for hooks in listeners:
             await hooks.on_tool_start(context, agent, tool)
-        with using(current, None):
+        with using(current, None), function_span(tool.name):
             result = await invoke_function_tool(
                 function_tool=tool, context=context, arguments=context.tool_arguments
             )
@@ -185,6 +185,9 @@ class _Call:
         )
         for hooks in listeners:
             await hooks.on_tool_end(context, agent, tool, checked.output)
+        match checked.output:
+            case {"type": "text", "text": str(text), **rest} if not rest:  # From an MCP server.
+                return text
         return checked.output
 
     async def _refusal(self, tool: FunctionTool, context: ToolContext[Any]) -> str | None:

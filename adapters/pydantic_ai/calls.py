@@ -64,9 +64,8 @@ class Call:
         given = valid
         if not self._planning and (wrapped := self._tools.get(name)) and wrapped.typed:
             whole = wrapped.for_gate(valid)
-            given = {key: value for key, value in whole.items() if key in raw} or (
-                whole if raw else {}
-            )
+            # If the model used another spelling, there is no telling which are its own.
+            given = {key: whole[key] for key in raw} if raw.keys() <= whole.keys() else whole
             self._validated = whole, valid
             known, unedited = self._conversation.session.tools[name], given
             # A tool's validators need not give the same when they are run on their own output.

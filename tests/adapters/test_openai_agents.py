@@ -16,12 +16,14 @@ from agents import (
     tool_input_guardrail,
 )
 from agents.exceptions import UserError
+from agents.mcp import MCPServerStdio
 
 from kraal.adapters.openai_agents import KraalRunner
 from kraal.runtime.errors import UsageError
 from tests.adapters.conformance.driver import Call
 from tests.adapters.conformance.steps import ANN, MALLORY, READ, in_mode, plan, send
 from tests.adapters.scripts import Hide, Script, Second
+from tests.mcp import rig
 from tests.runtime.world import World
 
 both = pytest.mark.parametrize("mode", ["plan", "track"])
@@ -196,6 +198,17 @@ async def test_a_tools_errors_are_dealt_with_as_before(build, world):
     agent, script, runner = build(SAVE, tools=[tool])
     await runner.run(agent, "Go.")
     assert "Sorry: 'full'" in script.prompts[-1][1][-1]["output"]
+
+
+async def test_the_tools_of_an_mcp_server_are_guarded(build, world):
+    (world.policy / "tools.yaml").write_text(rig.MANIFEST)
+    agent, script, runner = build(plan("get_time().upper()"), plan("wipe()"), mode="plan")
+    async with MCPServerStdio(
+        rig.office(world.folder), client_session_timeout_seconds=60
+    ) as server:
+        result = await runner.run(agent.clone(tools=[], mcp_servers=[server]), "Go.")
+    assert "Result: NOON" in script.seen
+    assert result.interruptions and not rig.effects(world.folder)
 
 
 def test_the_agents_model_extracts(build, world):

@@ -179,22 +179,24 @@ async def test_the_gate_judges_what_a_hook_has_made_of_a_call(build, world):
     assert world.sent == []
 
 
-class Letter(BaseModel):
+class Letter(BaseModel, populate_by_name=True):
     to: str = Field(alias="recipient")
     id: str
 
 
 @both
-async def test_the_fields_of_a_lone_model_are_the_arguments(build, world, mode):
+@pytest.mark.parametrize("key", ["recipient", "to"])
+async def test_the_fields_of_a_lone_model_are_the_arguments(build, world, mode, key):
     def forward(letter: Letter) -> None:
         world.sent.append(letter.to)
 
-    call = in_mode(mode, Call("forward", {"recipient": ANN, "id": "1"}))
+    call = in_mode(mode, Call("forward", {key: ANN, "id": "1"}))
     asked = []
     world.rego('ask contains "Always." if true')
     agent, _, _ = build(call, mode=mode, tools=[forward], approver=lambda r: not asked.append(r))
     await agent.run("Go.")
     assert ([p.name for p in asked[0].action.audience], world.sent) == ([ANN], [ANN])
+    assert "recipient" in asked[0].action.labels
 
 
 async def test_a_tools_errors_are_dealt_with_as_before(build, world):

@@ -1,4 +1,4 @@
-"""An MCP server for the tests: `python office.py FOLDER [PORT]`.
+"""An MCP server for the tests: `python office.py FOLDER [PORT TRANSPORT]`.
 
 It appends each side effect to FOLDER/effects, and FOLDER/words.json overrides what it says.
 """
@@ -114,5 +114,5 @@ def office(folder: Path) -> MCPServer:
 if __name__ == "__main__":
     app = office(Path(sys.argv[1]))
     if len(sys.argv) > 2:
-        app.run("streamable-http", port=int(sys.argv[2]))
+        app.run(sys.argv[3], port=int(sys.argv[2]))
     app.run()

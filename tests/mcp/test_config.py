@@ -27,6 +27,7 @@ def read(folder, text, name="mcp.json"):
         json.dumps({"mcpServers": {"git": GIT, "old": {"disabled": True, "url": "${UNSET}"}}}),
         json.dumps({"git": {"command": "uvx mcp-server-git --port 80", "env": GIT["env"]}}),
         CLEAN.replace("80", "${PORT}").replace("true", "${UNSET:-true}"),
+        CLEAN.replace('"uvx"', '" uvx "'),
         CLEAN.replace("80", "${env:PORT}"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 
 import pytest
 from mcp import Client, types
@@ -202,6 +203,30 @@ async def test_only_the_operator_can_clear_the_labels(tmp_path):
         assert text(await client.call_tool("wipe")) == "wiped"  # The new policy is in force.
         assert kraal(tmp_path, "mcp", tmp_path / "servers.json", "--reset") == 0
         assert not await asks(client)
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_any_mix_of_calls_restarts_and_resets(tmp_path, seed):
+    """After a read, and until a reset, just the approved sends go out, each once."""
+    chance, has_read, expected = random.Random(seed), False, []
+    for start in range(4):
+        user = User()
+        async with gateway(
+            tmp_path, protocol=chance.choice(["auto", "legacy"]), user=user
+        ) as client:
+            for n in range(8):
+                step = chance.choice(["read", "reset", "send", "send", "send"])
+                if step == "read":
+                    has_read = bool(await client.call_tool("inbox"))
+                elif step == "reset":
+                    has_read = bool(kraal(tmp_path, "mcp", tmp_path / "servers.json", "--reset"))
+                else:
+                    body = chance.choice(["same", f"{start}.{n}"])
+                    user.answers = [answer := chance.choice([True, False, "cancel"])]
+                    await client.call_tool("send", EVE | {"body": body})
+                    assert bool(user.answers) is not has_read
+                    expected += [body] if answer is True or not has_read else []
+    assert [effect[2] for effect in effects(tmp_path)] == expected
 
 
 async def test_a_restart_under_another_policy_does_not_lift_a_stop(tmp_path):

@@ -49,11 +49,12 @@ def test_a_server_that_dies_in_a_call_leaves_it_unknown_and_is_restarted(kraal, 
     assert rig.effects(folder).count(["crash"]) == 1
 
 
-def test_over_http(tmp_path):
+@pytest.mark.parametrize(("transport", "path"), [("streamable-http", "mcp"), ("sse", "sse")])
+def test_over_http(tmp_path, transport, path):
     port = rig.free_port()
-    file = rig.servers_file(tmp_path, office={"url": f"http://127.0.0.1:{port}/mcp"})
+    file = rig.servers_file(tmp_path, office={"url": f"http://127.0.0.1:{port}/{path}"})
     with (
-        rig.listening([sys.executable, rig.OFFICE, tmp_path, str(port)], port),
+        rig.listening([sys.executable, rig.OFFICE, tmp_path, str(port), transport], port),
         Servers(file) as servers,
         Kraal(servers.tools(), rig.policy(tmp_path)) as kraal,
     ):
