@@ -135,7 +135,7 @@ class Worker:
             if time.monotonic() >= check:
                 if self._view.overflowing():
                     self._stop("staged")
-                if check and self._memory and _memory_in_use() > self._memory:
+                if check and self._memory and _uses_more_than(self._memory):
                     self._stop("memory")
                 check = time.monotonic() + _TICK
             for fd in select.select(watched, [], [], _TICK)[0]:
@@ -243,13 +243,18 @@ def _shared_memory_is_left() -> bool:
 
 def _terminal_modes() -> list[int]:
     """Under bubblewrap these are the user's, and they do not work if mounted read-only."""
-    return [os.stat(path).st_mode for path in ("/dev/pts", "/dev/pts/ptmx")]
+    paths = ("/dev/pts", "/dev/pts/ptmx")
+    return [os.stat(path).st_mode for path in paths if os.path.exists(path)]
 
 
-def _memory_in_use() -> int:
-    pages = 0
+def _uses_more_than(limit: int) -> bool:
+    sizes = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError), open(f"/proc/{name}/statm") as file:
             _, resident, shared, *_ = file.read().split()
-            pages += int(resident) - int(shared)
-    return pages * mmap.PAGESIZE
+            sizes[name] = (int(resident) - int(shared)) * mmap.PAGESIZE
+    # That counts a page again for each fork that shares it. The exact figure is slow to get.
+    for name in sizes if sum(sizes.values()) > limit else ():
+        with contextlib.suppress(OSError), open(f"/proc/{name}/smaps_rollup") as file:
+            sizes[name] = sum(int(row.split()[1]) * 1024 for row in file if row[:4] == "Pss:")
+    return sum(sizes.values()) > limit

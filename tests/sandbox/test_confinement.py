@@ -174,6 +174,7 @@ try:
         os.fork() or time.sleep(600)
         count += 1
 except OSError:
+    time.sleep(0.15)  # Long enough for its memory to be measured.
     print(count)
 """
     assert 10 < int(rig.python(code)) <= 64
