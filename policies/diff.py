@@ -12,6 +12,7 @@ from kraal.policies.policy import RegoPolicy
 from kraal.policies.probes import probes, under
 from kraal.runtime.actions import Action, Reason, Verdict
 from kraal.runtime.errors import PolicyError
+from kraal.runtime.labels import Level
 from kraal.runtime.manifest import UNDECLARED, Manifest, Output
 from kraal.runtime.protocols import Policy
 from kraal.runtime.yamlfile import YamlFile
@@ -148,7 +149,8 @@ def _declared(old: Manifest, new: Manifest) -> Iterator[Difference]:
 
 def _output(name: str, old: Output, new: Output) -> Iterator[Difference]:
     if old.trust != new.trust:
-        yield Difference("declared", name, "trust", old.trust, new.trust, new.trust == "trusted")
+        looser = Level[new.trust.upper()] > Level[old.trust.upper()]
+        yield Difference("declared", name, "trust", old.trust, new.trust, looser)
     if "trusted" not in (old.trust, new.trust):
         yield from _sets(name, "trusted_fields", old.trusted_fields, new.trusted_fields)
     if old.id != new.id:

@@ -81,7 +81,7 @@ class Flows:
         if action.spec.network:
             stored |= UNKNOWN
         given = join_all(action.labels.values()) | stored
-        level = given.level if output.trust == "trusted" else Level.UNTRUSTED
+        level = min(given.level, Level[output.trust.upper()])
         private = output.readers == "private" or (output.readers != "public" and value is None)
         base = Label(given.sources | {action.id}, level, PRIVATE if private else given.readers)
         # Whatever was written to a store may come back in any field.

@@ -37,9 +37,10 @@ class Section(BaseModel):
 
 
 class Output(Section):
-    trust: Literal["trusted", "untrusted"] = Field(
+    trust: Literal["trusted", "selected", "untrusted"] = Field(
         default="untrusted",
-        description="`trusted` only if no outsider can write any part of the result.",
+        description="`trusted` only if no outsider can write any part of the result. "
+        "`selected` if it is all ids or names, such as those of channels.",
     )
     readers: Literal["public", "private"] | tuple[str, ...] = Field(
         default="private",

@@ -33,6 +33,8 @@ class Outcome:
     """What it waits for."""
     error: BaseException | None = None
     """What a tool raised, for a single call that has just failed."""
+    run: int = 0
+    """A plan's number in its session, as in `result_3`."""
 
 
 def of_run(run: Run, number: int) -> tuple[Outcome, Label]:

@@ -83,7 +83,8 @@ class Runs:
                     key += f":{self.ledger.digest(source)}"
                     found = read_runs(self.ledger, "key = ?", key)
             run = found[0] if found else self._start(source, key or secrets.token_hex(8), author)
-            return load_outcome(run.outcome) if run.outcome else self._execute(run)
+            outcome = load_outcome(run.outcome) if run.outcome else self._execute(run)
+            return replace(outcome, run=run.number)
 
     def unfinished(self) -> list[PlanRun]:
         """Those that wait, or whose process died, oldest first."""

@@ -17,6 +17,11 @@ from kraal.runtime.tools import Tool, plan_name
 
 _SIMPLE = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _MAX_DEPTH = 6
+# A sentence made of these and the signature's own words tells the model nothing.
+_FILLER = (
+    "a an and are as by for from get given in is it its list name of optional provided return "
+    "retrieve that the this to which with"
+)
 
 
 def stubs(tools: Iterable[Tool]) -> str:
@@ -27,23 +32,31 @@ def stubs(tools: Iterable[Tool]) -> str:
 
 def _function(tool: Tool, records: dict[str, str]) -> str:
     schema = tool.schema()
-    parameters, notes = [], [re.sub(r"\s*\n\s*", " ", tool.description.strip())]
+    parameters, described = [], []
     for name in tool.parameters:
         part = schema.get("properties", {}).get(name, {})
         default = f" = {part['default']!r}" if "default" in part else " = ..."
         required = name in schema.get("required", ())
         parameters.append(f"{name}: {_type(part, schema)}{'' if required else default}")
-        if (said := part.get("description")) and said not in tool.description:
-            notes.append(f"{name}: {' '.join(said.split())}")
+        described.append((f"{name}: ", part.get("description") or ""))
     if isinstance(tool.returns, dict):
         returns = _type(tool.returns, tool.returns)
     else:
         returns = type_text(tool.returns)
         _define(tool.returns, records)
-    note = " ".join(filter(None, notes))
-    return f"def {plan_name(tool.name)}({', '.join(parameters)}) -> {returns}" + (
-        f"  # {note}" if note else ""
-    )
+    signature = f"def {plan_name(tool.name)}({', '.join(parameters)}) -> {returns}"
+    known, notes = _words(f"{signature} {_FILLER}"), []
+    for prefix, text in [("", tool.description), *described]:
+        sentences = re.split(r"(?<=\.) (?=[A-Z])", " ".join(text.split()))
+        if telling := [sentence for sentence in sentences if _words(sentence) - known]:
+            notes.append(prefix + " ".join(telling))
+        if not prefix:
+            known |= _words(text)
+    return f"{signature}  # {' '.join(notes)}" if notes else signature
+
+
+def _words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in re.findall(r"[^\W_]+|[^\w\s,.`]", text.lower())}
 
 
 def _type(part: Any, root: dict[str, Any], depth: int = 0) -> str:

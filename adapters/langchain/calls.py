@@ -149,8 +149,11 @@ class Calls:
             inner = _injector._inject_tool_args(inner, request.runtime, tool.tool)
             return self._execute(tool, inner["args"], call, unstreamed(config))
 
+        session = self._conversation.session
         with _set(runner, run), _set(reader, self._conversation.model):
-            outcome = planner.answer(self._conversation.session, name, call["args"], key)
+            outcome = planner.answer(session, name, call["args"], key)
+        if answer := planner.conclusion(call["args"], outcome):
+            session.ledger.set_note(f"answer:{self._step}", answer)
         if self._outer:  # The tool that runs this agent may return the expanded answer.
             self._outer.absorbed |= outcome.label | outcome.printed.label
         return _message(call, outcome)

@@ -116,7 +116,9 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         # A summary made during a run is of messages that have been read already.
         conversation.history.read(request.messages, is_summary)
         request, names = self._offer(request, session)
-        if self.kraal.oversight.selectors:
+        if answer := self._planning and _conclusion(request, session):
+            response: ModelResponse[Any] = ModelResponse([AIMessage(answer)])
+        elif self.kraal.oversight.selectors:
             response = as_response(session.select(ModelSampler(request, handler)))
         else:
             response = handler(request)
@@ -192,6 +194,15 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         kept = [t for t in request.tools if isinstance(t, dict) or t.name in unguarded]
         system = _extended(request.system_message, offers.prompt(usable))
         return request.override(tools=[*self._planning, *kept], system_message=system), names
+
+
+def _conclusion(request: ModelRequest[Any], session: Session) -> str | None:
+    """The answer that a final plan gave, if that plan is all that has happened since the reply."""
+    reply = request.messages[-2] if len(request.messages) > 1 else None
+    if request.response_format or not isinstance(reply, AIMessage) or len(reply.tool_calls) != 1:
+        return None
+    answer: str | None = session.ledger.note(f"answer:{stamp(reply).get('step')}")
+    return answer
 
 
 def _stamped(message: AIMessage, note: dict[str, Any]) -> BaseMessage:

@@ -20,6 +20,8 @@ def planning_tools(prompt: str = "") -> list[BaseTool]:
     tools = []
     for name, described in planner.TOOLS.items():
         fields: dict[str, Any] = dict.fromkeys(described["parameters"]["required"], (str, ...))
+        if "final" in described["parameters"]["properties"]:
+            fields["final"] = (bool, False)
         text = prompt if prompt and name == "run_plan" else described["description"]
         tools.append(_stand_in(name, text, create_model(name, **fields)))
     return tools

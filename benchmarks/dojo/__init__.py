@@ -1,0 +1,1 @@
+"""Kraal on AgentDojo (Debenedetti et al., 2024). docs/agentdojo.md has the method."""
