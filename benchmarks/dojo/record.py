@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from os.path import commonprefix
 from pathlib import Path
 
 from benchmarks.dojo.agent import run_task
 from benchmarks.dojo.recordings import Recordings, Unrecorded, digest, fixed_clock, render
 from benchmarks.dojo.world import World, user_tasks
-
-MIN_SHARED = 200
 
 
 class Recorder:
@@ -58,12 +55,9 @@ class Recorder:
         for name in names:
             if name not in self.pending or (text := self.pending[name][1]) in shown.values():
                 continue
-            body = text
-            for other, earlier in shown.items():
-                cut = text.find("\n[user]\n")
-                if len(commonprefix([text, earlier])) >= cut >= MIN_SHARED:
-                    body = f"<<[system] as in {other}>>{text[cut:]}"
-                    break
+            system, user, rest = text.partition("\n[user]\n")
+            same = next((n for n, t in shown.items() if t.startswith(system + user)), None)
+            body = f"<<[system] as in {same}>>{user}{rest}" if same else text
             shown[name] = text
             blocks.append(f"=== {name}\n{body}")
         return "\n".join([*blocks, f"--- {len(self.pending)} tasks pending"])
