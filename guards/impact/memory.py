@@ -11,7 +11,7 @@ from kraal.runtime.ledger import Ledger
 from kraal.runtime.undo import stands
 
 # So many actions on one thing can be undone before it counts as untouched.
-_DEPTH = 16
+_DEPTH = 3
 
 
 class Memo(NamedTuple):

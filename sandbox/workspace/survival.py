@@ -54,7 +54,7 @@ def shares(old: Mapping[str, File], new: Mapping[str, File]) -> Iterator[tuple[s
             yield path, 1, False
             continue
         gone, whole = edits.get(path) or _edit(file, None, pool)
-        found = gone & pool
+        found = gone and gone & pool
         lost, elsewhere = _bytes(gone), _bytes(found)
         if elsewhere > lost / 2:  # Any two files have some words in common.
             lost -= elsewhere
@@ -66,8 +66,11 @@ def shares(old: Mapping[str, File], new: Mapping[str, File]) -> Iterator[tuple[s
 
 def _edit(old: File, new: File | None, pool: Counter[bytes]) -> tuple[Counter[bytes], int]:
     """The words that it loses, and the bytes of all its words. Those it gains go to `pool`."""
-    data = _read(old)
-    before, after = data.split(b"\n"), (_read(new) if new else b"").split(b"\n")
+    data, later = _read(old), _read(new) if new else b""
+    if data.endswith(b"\n") and later.startswith(data):
+        pool.update(_words(later[len(data) :]))
+        return Counter(), len(data)
+    before, after = data.split(b"\n"), later.split(b"\n")
     start = alike(before, after)
     before, after = before[start:], after[start:]
     if end := alike(before[::-1], after[::-1]):
