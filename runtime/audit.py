@@ -125,7 +125,12 @@ def verdict_body(action: Action, verdict: Verdict) -> dict[str, Any]:
     if action.change:
         body["change"] = Counter(entry.op for entry in action.change.entries)
     if verdict.reasons:
-        body["reasons"] = [reason._asdict() for reason in verdict.reasons]
+        # A rejection's message holds the user's own words, which the ledger keeps.
+        told = (
+            r._replace(message="The user rejected it.") if r.rule == "rejected" else r
+            for r in verdict.reasons
+        )
+        body["reasons"] = [reason._asdict() for reason in told]
     if verdict.numbers:
         body["numbers"] = dict(verdict.numbers)
     return body

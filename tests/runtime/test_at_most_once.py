@@ -88,9 +88,10 @@ def test_an_edit_is_judged_again(world):
     assert world.sent == [(["y"], "launch")] and len(world.asked) == 3
 
 
-def test_a_rejections_note_reaches_the_model(world):
+def test_a_rejections_note_reaches_the_model_and_not_the_log(world):
     outcome = world.run("launch('x')", lambda _: Answer(False, note="Use email."))
     assert outcome.status == "denied" and "Use email." in outcome.for_model
+    assert not any("Use email." in record.text for record in world.kraal().store.audit.read())
 
 
 def test_a_staged_change_waits_across_a_restart_and_is_asked_about_once(stored):
