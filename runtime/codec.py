@@ -177,6 +177,8 @@ def fields_of(record: Any) -> dict[str, Any]:
     if BaseModel in type(record).__mro__:  # pydantic's `isinstance` hook is slow.
         extra = record.__pydantic_extra__
         return record.__dict__ | extra if extra else record.__dict__  # type: ignore[no-any-return]
+    if isinstance(record, type):
+        return {}
     if is_dataclass(record):
         return {field.name: getattr(record, field.name) for field in fields(record)}
     if hasattr(record, "_asdict"):

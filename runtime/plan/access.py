@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import FrozenInstanceError
 from enum import Enum
 from types import SimpleNamespace
 from typing import Any
+
+from pydantic import BaseModel, ValidationError
 
 from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan import rules
@@ -18,10 +21,12 @@ from kraal.runtime.plan.registry import ATTRIBUTES, method_of
 from kraal.runtime.plan.values import (
     UNBOUND,
     Box,
+    Builtin,
     Cell,
     Counter,
     DefaultDict,
     Dict,
+    Function,
     List,
     Method,
     Pair,
@@ -30,6 +35,7 @@ from kraal.runtime.plan.values import (
     Thrown,
     Tuple,
     is_enum,
+    is_frozen,
     kind,
     outer,
     type_name,
@@ -63,10 +69,14 @@ def attribute(m: Machine, value: Any, label: Label, name: str) -> Pair:
         return found, join(own, join(label, value.shape).choice)
     if isinstance(value, Tuple) and name in (fields := getattr(value.kind, "_fields", ())):
         return item(m, value, label, fields.index(name), TRUSTED)
-    if name == "__class__":
-        return kind(value), outer(value, label)
     if name == "__name__" and isinstance(value, type):
         return value.__name__, label
+    if name == "__name__" and isinstance(value, (Function, Builtin)):
+        return value.name.removeprefix("function "), label
+    if name == "_fields" and (
+        names := getattr(value if type(value) is type else kind(value), name, None)
+    ):
+        return rebuilt(m, names, outer(value, label))
     for cls in type(value).__mro__:
         if name in ATTRIBUTES.get(cls, ()):
             # A member's name and value are as authentic as the member.
@@ -86,6 +96,11 @@ def set_attribute(
     pick = writing(m, label)
     if type(box) is not Record:
         raise no_attribute(box, label, name)
+    if is_frozen(box.source):
+        if isinstance(box.source, BaseModel):
+            problem: Any = {"type": "frozen_instance", "loc": (name,), "input": None}
+            raise ValidationError.from_exception_data(type_name(box), [problem])
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
     if name not in box.data and type(box.source) is not SimpleNamespace:
         error = ValueError(f'"{type_name(box)}" object has no field "{name}"')
         raise Thrown(error, outer(box, label))
@@ -94,6 +109,7 @@ def set_attribute(
     m.drop(box.own_data().get(name))
     m.keep(box, new)
     box.set(name, new, new_label)
+    box.assigned |= {name}
     return None, outer(box, label)
 
 

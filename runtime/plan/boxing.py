@@ -26,7 +26,6 @@ from kraal.runtime.plan.values import (
     Token,
     Tuple,
     View,
-    ordered,
 )
 from kraal.runtime.results import Result
 
@@ -58,7 +57,9 @@ def boxed(value: Any, label: Label, trusted: frozenset[str] = _NONE) -> Any:
         items = map(boxed, value, repeat(label), repeat(trusted))
         box = _row(value, items, [label] * len(value), label)
     elif isinstance(value, (set, frozenset)):
-        box = (Set if isinstance(value, set) else FrozenSet)(map(boxed, value, repeat(label)))
+        cls = Set if isinstance(value, set) else FrozenSet
+        # A replay reads it from the store, and so gives it another history.
+        box = cls(cls.kind(map(boxed, value, repeat(label))), repeatable=False)
         box.shape = label
     elif isinstance(value, SimpleNamespace):
         return Record(value, vars(value), label, trusted)
@@ -139,7 +140,7 @@ def plain(value: Any, made: dict[int, tuple[Any, Box]] | None = None) -> Any:
     elif isinstance(value, Record):
         result = value.holding({key: plain(item, made) for key, item in value.data.items()})
     elif isinstance(value, Members):
-        result = value.kind(map(plain, ordered(value)))  # type: ignore[arg-type]
+        result = value.kind(map(plain, value))
     elif isinstance(value, View):
         result = list(getattr(plain(value.of), value.part)())
     else:

@@ -117,8 +117,8 @@ class Budget:
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > self.limits.depth:
-            raise self.too_deep()
+        if self.depth > self.limits.recursion:
+            raise self.too_deep(self.limits.recursion)
 
     def spare_frames(self) -> None:
         """Call before the host runs. It must not run out of stack in the middle of a tool call."""
@@ -128,8 +128,9 @@ class Budget:
     def too_slow(self) -> LimitExceeded:
         return LimitExceeded(f"the plan needs more than {self.limits.seconds:g} seconds")
 
-    def too_deep(self) -> LimitExceeded:
-        return LimitExceeded(f"calls or values are nested more than {self.limits.depth} deep")
+    def too_deep(self, limit: int | None = None) -> LimitExceeded:
+        limit = limit or self.limits.depth
+        return LimitExceeded(f"calls or values are nested more than {limit} deep")
 
     def _too_large(self) -> LimitExceeded:
         return LimitExceeded(f"the plan needs more than {self.limits.memory_bytes:,} bytes")

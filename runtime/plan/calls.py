@@ -20,6 +20,7 @@ from kraal.runtime.plan.values import (
     Module,
     Pair,
     Thrown,
+    kind,
     outer,
     type_name,
 )
@@ -136,13 +137,14 @@ def static(owner: Any, name: str) -> Any:
         return None
 
     def unbound(m: Machine, receiver: Pair, /, *args: Pair, **kwargs: Pair) -> Pair:
-        if not isinstance(receiver[0], owner):
+        if not issubclass(kind(receiver[0]), owner):
             given = type_name(receiver[0])
             error = TypeError(f"{owner.__name__}.{name} does not apply to a {given!r} object")
             raise Thrown(error, outer(*receiver))
         return call_method(m, *receiver, name, args, kwargs)
 
-    known = any(name in table and issubclass(cls, owner) for cls, table in METHODS.items())
+    kinds = (getattr(cls, "kind", cls) for cls, table in METHODS.items() if name in table)
+    known = any(issubclass(each, owner) for each in kinds)
     return Builtin(name, unbound) if known else None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, join
@@ -11,7 +10,16 @@ from kraal.runtime.plan.boxing import new_tuple, opened
 from kraal.runtime.plan.iteration import drain, shaped, unpack
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import deep
-from kraal.runtime.plan.values import Dict, FrozenSet, Members, Pair, Set, outer, type_name
+from kraal.runtime.plan.values import (
+    Dict,
+    FrozenSet,
+    Members,
+    Pair,
+    Set,
+    hashes_alike,
+    outer,
+    type_name,
+)
 
 
 def put(m: Machine, box: Dict, key: Any, key_label: Label, value: Any, label: Label) -> Pair:
@@ -52,10 +60,10 @@ def new_dict(m: Machine, source: Any, label: Label) -> Pair:
     return box, TRUSTED
 
 
-def members(m: Machine, value: Any, label: Label) -> tuple[Iterable[Any], Label]:
-    """The items of an iterable as a set, and one label for all of it."""
+def members(m: Machine, value: Any, label: Label) -> tuple[Any, Label, bool]:
+    """An iterable's items for Python's sets, one label for all, and whether each hashes alike."""
     if isinstance(value, Members):
-        return value, deep(m, value, label)  # type: ignore[return-value]
+        return value.native, deep(m, value, label), value.repeatable
     values, labels, label = drain(m, value, label)
     found = set()
     # One at a time, since keys that collide take quadratic time.
@@ -63,18 +71,24 @@ def members(m: Machine, value: Any, label: Label) -> tuple[Iterable[Any], Label]
         m.spend(1)
         label = join(label, deep(m, item, item_label))
         found.add(item)
-    return found, label
+    items = dict.fromkeys(values) if type(value) is Dict else values
+    return items, label, all(map(hashes_alike, values))
 
 
-def as_set(m: Machine, items: Iterable[Any], label: Label, frozen: bool = False) -> Pair:
-    box = FrozenSet(items) if frozen else Set(items)
+def as_set(m: Machine, native: Any, label: Label, repeatable: bool) -> Pair:
+    box = (Set if type(native) is set else FrozenSet)(native, repeatable)
     m.allocate(64 * len(box))
     box.shape = label
     return box, TRUSTED
 
 
-def new_set(m: Machine, value: Any, label: Label) -> Pair:
-    return as_set(m, *members(m, value, label))
+def new_set(m: Machine, value: Any, label: Label, cls: type = set) -> Pair:
+    items, label, repeatable = members(m, value, label)
+    return as_set(m, cls(items), label, repeatable)
+
+
+def constant_set(m: Machine, items: frozenset[Any]) -> Pair:
+    return as_set(m, set(items), TRUSTED, repeatable=True)
 
 
 def tupled(m: Machine, value: Any, label: Label) -> Pair:

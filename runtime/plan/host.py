@@ -55,6 +55,7 @@ class Limits:
     steps: int = 5_000_000
     memory_bytes: int = 256_000_000
     depth: int = 100
+    recursion: int = 250
     calls: int = 20_000
     extractions: int = 1_000
     seconds: float = 10.0

@@ -12,6 +12,7 @@ from kraal.runtime.plan.boxing import boxed, new_list, new_tuple, opened
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.values import (
     Box,
+    Deque,
     Dict,
     Iterator,
     List,
@@ -23,7 +24,6 @@ from kraal.runtime.plan.values import (
     Thrown,
     View,
     is_enum,
-    ordered,
     outer,
     type_name,
 )
@@ -84,7 +84,7 @@ def _pairs(box: Box) -> Iterable[Pair] | None:
     if isinstance(box, View):
         return entries(box.of, box.part)
     if isinstance(box, Members):
-        return _members(box, ordered(box))  # type: ignore[arg-type]
+        return _members(box, list(box))
     if isinstance(box, Record) and hasattr(box.source, "__pydantic_validator__"):
         opened(box)
         return (
@@ -216,6 +216,17 @@ def extend(m: Machine, box: List, value: Any, label: Label) -> None:
             m.keep(box, item)
     box.extend(values)
     box.labels.extend(labels)
+    if type(box) is Deque:
+        trim(m, box, slice(None, -box.maxlen if box.maxlen else None))
+
+
+def trim(m: Machine, box: Deque, surplus: slice) -> None:
+    if box.maxlen is not None and len(box) > box.maxlen:
+        m.change(box, TRUSTED)
+        m.work(len(box))
+        for value in box[surplus]:
+            m.drop(value)
+        del box[surplus], box.labels[surplus]
 
 
 def rebuilt(m: Machine, value: Any, label: Label) -> Pair:

@@ -65,7 +65,7 @@ def _measure(m: Machine, box: Box, depth: int) -> tuple[Label, int, int]:
             items += box
             labels += map(box.key_label, box) if box.key_labels else ()
     elif isinstance(box, Members):
-        items, labels = box, ()
+        items, labels = box.native, ()
     elif isinstance(box, View):
         items, labels = (box.of,), ()
     else:

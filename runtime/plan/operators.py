@@ -9,7 +9,7 @@ from pathlib import PurePath
 from sys import getsizeof
 from typing import Any
 
-from kraal.runtime.labels import Label, join
+from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan import rules
 from kraal.runtime.plan.access import picking, writing
 from kraal.runtime.plan.annotations import bounded, is_type
@@ -43,7 +43,12 @@ Binary = Callable[[Machine, Any, Label, Any, Label], Pair]
 MAX_BITS = 14_000
 _WORD = 1 << 64
 _NUMBERS = frozenset({int, float, bool})
-_ON_SETS = ("|", "&", "-", "^")
+_ON_SETS: dict[str, Callable[[Any, Any], Any]] = {
+    "|": operator.ior,
+    "&": operator.iand,
+    "-": operator.isub,
+    "^": operator.ixor,
+}
 
 
 def check_bits(bits: float) -> None:
@@ -129,8 +134,9 @@ def _on_boxes(
         update(m, merged, *right)
         return _typed(m, merged, shape.choice, left, right)
     elif symbol in _ON_SETS and _is_set_operation(a, b):
-        (x, x_label), (y, y_label) = members(m, *left), members(m, *right)
-        box, _ = as_set(m, apply(x, y), join(x_label, y_label), type(a) is FrozenSet)
+        (x, x_label, x_alike), (y, y_label, y_alike) = members(m, *left), members(m, *right)
+        x, y = (set(each) if isinstance(each, (list, dict)) else each for each in (x, y))
+        box, _ = as_set(m, apply(x, y), join(x_label, y_label), x_alike and y_alike)
         return box, join(left[1], right[1]).choice
     names = f"{type_name(a)!r} and {type_name(b)!r}"
     raise Thrown(TypeError(f"unsupported operand type(s) for {symbol}: {names}"), shape)
@@ -178,6 +184,16 @@ def in_place(m: Machine, a: Any, a_label: Label, b: Any, b_label: Label, symbol:
     elif isinstance(a, Dict) and symbol == "|" and type(a) is not Counter:
         m.change(a, pick)
         update(m, a, b, b_label)
+    elif isinstance(a, Set) and isinstance(b, Members) and symbol in _ON_SETS:
+        m.change(a, join(pick, deep(m, b, b_label)))
+        m.work(100 * len(a))
+        m.allocate(64 * len(b))
+        _ON_SETS[symbol](a.native, b.native)
+        a.repeatable &= b.repeatable
+    elif isinstance(a, Set):
+        new, label = BINARY[symbol](m, a, a_label, b, b_label)
+        m.change(a, outer(new, label))
+        a.native, a.repeatable = new.native, new.repeatable
     else:
         new, label = BINARY[symbol](m, a, a_label, b, b_label)
         m.change(a, outer(new, label))
@@ -187,14 +203,14 @@ def in_place(m: Machine, a: Any, a_label: Label, b: Any, b_label: Label, symbol:
         if isinstance(a, List):
             a.labels.clear()
             extend(m, a, new, label)
-        elif isinstance(a, Dict):
-            update(m, a, new, label)
         else:
-            a.update(new)
+            update(m, a, new, label)
     return a, a_label
 
 
 def unary(m: Machine, value: Any, label: Label, apply: Callable[[Any], Any]) -> Pair:
+    if type(value) is Counter and apply is not operator.invert:
+        return BINARY["+" if apply is operator.pos else "-"](m, Counter(), TRUSTED, value, label)
     return apply(value), label
 
 
@@ -207,7 +223,9 @@ def compare(
 ) -> Pair:
     if isinstance(a, Box) and isinstance(b, Box):
         label = join(deep(m, a, a_label), deep(m, b, b_label))
-        return apply(*(each.native if type(each) is View else each for each in (a, b))), label
+        if type(a) is View or type(b) is View:
+            a, b = (each.native if isinstance(each, (View, Members)) else each for each in (a, b))
+        return apply(a, b), label
     if isinstance(a, Box) or isinstance(b, Box):
         return apply(a, b), join(outer(a, a_label), outer(b, b_label))
     if type(a) is str and len(a) > 4096:
@@ -228,9 +246,10 @@ def contains(m: Machine, item: Any, item_label: Label, box: Any, label: Label, y
         box = box.of
     if isinstance(box, (Dict, Members)):
         item_label = deep(m, item, item_label)
-        item = FrozenSet(item) if type(item) is Set and isinstance(box, Members) else item
+        if type(item) is Set and isinstance(box, Members):
+            item = FrozenSet(frozenset(item.native), item.repeatable)
         label = join(picking(m, box, label, item, item_label), item_label)
-        return (item in box) is yes, label  # type: ignore[operator]
+        return (item in box) is yes, label
     item_label = deep(m, item, item_label)
     if isinstance(box, Iterator):
         it = iterate(m, box, label)

@@ -83,7 +83,7 @@ def _names(text: str) -> frozenset[str]:
 
 MUTATORS = _names(
     "add append appendleft clear difference_update discard extend insert intersection_update "
-    "move_to_end pop popitem popleft remove reverse setdefault sort subtract "
+    "move_to_end pop popitem popleft remove reverse rotate setdefault sort subtract "
     "symmetric_difference_update update"
 )
 """The methods that change their receiver, whatever its type."""

@@ -8,9 +8,12 @@ share them. Containers extend Python's own, which then compare and print them.
 from __future__ import annotations
 
 import collections
+import copy
+import operator
 from collections.abc import Callable, Iterable
 from collections.abc import Iterator as Steps
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -96,8 +99,10 @@ class List(Row, list[Any]):
 
 @posing_as(collections.deque)
 class Deque(List):
+    maxlen: int | None = None
+
     def __repr__(self) -> str:
-        return f"deque({super().__repr__()})"
+        return repr(collections.deque(self, self.maxlen))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Deque) and super().__eq__(other)
@@ -158,11 +163,27 @@ class Counter(Dict):
     def __repr__(self) -> str:
         return repr(collections.Counter(dict(self)))
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Counter):
+            return super().__eq__(other)
+        return collections.Counter(dict(self)) == collections.Counter(dict(other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
 
 @posing_as(collections.OrderedDict)
 class OrderedDict(Dict):
     def __repr__(self) -> str:
         return repr(collections.OrderedDict(self))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, OrderedDict):
+            return super().__eq__(other)
+        return list(self.items()) == list(other.items())
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 @posing_as(collections.defaultdict)
@@ -179,6 +200,8 @@ class DefaultDict(Dict):
 
 class Record(Fields):
     """A pydantic model, a dataclass instance or a namespace: only its data fields exist."""
+
+    assigned: frozenset[str] = frozenset()
 
     def __init__(
         self, source: Any, data: dict[str, Any], label: Label, trusted: frozenset[str]
@@ -205,7 +228,7 @@ class Record(Fields):
         if hasattr(copy, "__pydantic_validator__"):
             extra = self.source.__pydantic_extra__
             put(copy, "__pydantic_extra__", extra and {key: data.pop(key) for key in extra})
-            put(copy, "__pydantic_fields_set__", {*self.source.model_fields_set})
+            put(copy, "__pydantic_fields_set__", {*self.source.model_fields_set, *self.assigned})
             private = self.source.__pydantic_private__
             put(copy, "__pydantic_private__", private and dict(private))
             put(copy, "__dict__", data)
@@ -218,6 +241,23 @@ class Record(Fields):
         if not isinstance(other, Record):
             return NotImplemented
         return type(self.source) is type(other.source) and self.data == other.data
+
+    def __hash__(self) -> int:
+        if not is_frozen(self.source):
+            raise TypeError(f"unhashable type: {type_name(self)!r}")
+        return hash(tuple(self.data.values()))
+
+    def __lt__(self, other: Any) -> Any:
+        return self._in_order(operator.lt, other)
+
+    def __le__(self, other: Any) -> Any:
+        return self._in_order(operator.le, other)
+
+    def _in_order(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
+        options = getattr(self.source, "__dataclass_params__", None)
+        if not (options and options.order and kind(other) is kind(self)):
+            return NotImplemented
+        return compare([*self.data.values()], [*other.data.values()])
 
     def __repr__(self) -> str:
         return self._text(repr)
@@ -234,32 +274,61 @@ class Record(Fields):
         return f"{'namespace' if name == 'SimpleNamespace' else name}({', '.join(pairs)})"
 
 
-def ordered(items: Iterable[Any]) -> list[Any]:
-    """A set's items, in an order that depends neither on its history nor on the hash seed."""
-    items = list(items)
-    kinds = set(map(type, items))
-    if kinds <= {int, bool}:
-        return list(set(sorted(items)))  # noqa: C414 (the order of insertion matters)
-    return sorted(items) if kinds == {str} else sorted(items, key=repr)
+def hashes_alike(item: Any) -> bool:
+    """Whether its hash is the same in every process."""
+    if isinstance(item, (Tuple, FrozenSet)):
+        return all(map(hashes_alike, item))
+    return type(item) in (int, bool, float, Decimal) and item == item
+
+
+def _on_items(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def method(self: Members, other: Any) -> Any:
+        if not isinstance(other, (Members, View)):
+            return NotImplemented
+        return compare(self.native, other.native)
+
+    return method
 
 
 class Members(Box):
-    """A set. Its `shape` covers its items too, since they are all that it is."""
+    """A set. Its `shape` covers its items too, since they are all that it is.
+
+    Python's order depends on all that happened to a set, so Python's own set goes through it all.
+    """
+
+    def __init__(self, native: Any, repeatable: bool) -> None:
+        """`repeatable` says that only items that `hashes_alike` ever had a part in its order."""
+        self.native, self.repeatable = native, repeatable
+
+    def __iter__(self) -> Steps[Any]:
+        items: Iterable[Any] = self.native
+        if self.repeatable:
+            return iter(items)
+        return iter(sorted(items, key=None if set(map(type, items)) in ({str}, {int}) else repr))
+
+    def __len__(self) -> int:
+        return len(self.native)
+
+    def __contains__(self, item: Any) -> bool:
+        return item in self.native
 
     def __repr__(self) -> str:
-        items: Any = self
-        text = "{" + ", ".join(map(repr, ordered(items))) + "}" if items else ""
+        text = "{" + ", ".join(map(repr, self)) + "}" if self else ""
         return text if text and self.kind is set else f"{self.kind.__name__}({text})"
+
+    __eq__ = _on_items(operator.eq)
+    __lt__, __le__ = _on_items(operator.lt), _on_items(operator.le)
 
 
 @posing_as(set)
-class Set(Members, set[Any]):
+class Set(Members):
     pass
 
 
 @posing_as(frozenset)
-class FrozenSet(Members, frozenset[Any]):
-    pass
+class FrozenSet(Members):
+    def __hash__(self) -> int:
+        return hash(self.native)
 
 
 class View(Box):
@@ -286,7 +355,7 @@ class View(Box):
         return repr(self.native)
 
     def __eq__(self, other: object) -> bool:
-        return bool(self.native == (other.native if isinstance(other, View) else other))
+        return bool(self.native == (other.native if isinstance(other, (View, Members)) else other))
 
 
 class Opaque(Box):
@@ -346,6 +415,19 @@ class Builtin(Token):
         return f"<built-in function {self.name}>"
 
 
+class Fresh(Token):
+    """A `default_factory` that gives a constant."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return copy.deepcopy(self.value)
+
+    def __repr__(self) -> str:
+        return f"<lambda: {self.value!r}>"
+
+
 class Module(Token):
     def __init__(self, name: str, members: dict[str, Any]) -> None:
         self.name, self.members = name, members
@@ -375,6 +457,12 @@ def kind(value: Any) -> type:
 
 def type_name(value: Any) -> str:
     return value.name.split()[0] if isinstance(value, Opaque) else kind(value).__name__
+
+
+def is_frozen(record: Any) -> bool:
+    if options := getattr(record, "__dataclass_params__", None):
+        return bool(options.frozen)
+    return bool(getattr(type(record), "model_config", {}).get("frozen"))
 
 
 def is_enum(value: Any) -> bool:

@@ -61,6 +61,8 @@ RUNAWAYS = [
     "e = ValueError()\nwhile True: e = ValueError(e, e)",
     "t = int\nwhile True: t = tuple[t, t]",
     "class A(BaseModel): x: int\nwhile True:\n    class A(BaseModel): x: A | list[A]",
+    "class A(BaseModel): x: int = 1\nwhile True:\n    class A(BaseModel):\n"
+    "        x: Any = Field(default_factory=A)\n        y: Any = Field(default_factory=A)\n    A()",
     "{}[10**5000]",
     "a = []\na.append(a)\na",
     "try:\n    while True: pass\nexcept BaseException:\n    pass\nfinally:\n    send(1)",
@@ -167,6 +169,25 @@ def test_plan_reaches_nothing_of_the_host(plan, tmp_path, monkeypatch):
     )
     assert not list(tmp_path.iterdir())
     assert all(call.tool == "get_mail" for call in world.calls)
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "().__class__",
+        "getattr((), '__class__')",
+        "'{0.__globals__}'.format(send)",
+        "(x for x in []).gi_frame",
+        "type('A', (), {})",
+        "json.loads = len",
+        "def f(x: open('marker', 'w')): pass",
+        "x: open('marker', 'w') = 1",
+    ],
+)
+def test_what_the_source_shows_cannot_work_is_refused_before_any_call(plan):
+    world = World()
+    assert world.run(f"send(1)\n{plan}").failure.code == "refused"
+    assert not world.calls
 
 
 @pytest.mark.parametrize("error", [Stop(), KeyboardInterrupt(), OSError("the store is gone")])

@@ -89,6 +89,15 @@ def test_the_property_notices_a_missing_mechanism(owner, name, monkeypatch):
         "(l0 if h else d0).clear()",
         "(n0 if h else n1).append(l0);n0[-1].append(1)",
         "i0 = 0 < h < (i1 := 5)",
+        "q = deque([1], maxlen=h);q.append(2);l0 = list(q)",
+        "q = deque([l0, l1], maxlen=2);if h: q.append([]);q[0].append(1)",
+        "q = deque([l0, l1]);q.rotate(h);q[0].append(1)",
+        "s = {0, 8};if h: s -= {0};s |= {0};l0 = list(s)",
+        "d = OrderedDict(a=1, b=2);d.move_to_end('b', last=h);l0 = list(d.values())",
+        "b0.model_copy(deep=h).w.append(1)",
+        "b0 = b0.model_copy(update={'v': 5} if h else None)",
+        "b0.model_copy(update=[{}, {'w': l0}][h]).w.append(1)",
+        "if h: b0.v = b0.v;d0 = b0.model_dump(exclude_unset=True)",
     ],
 )
 def test_tricky_plan_keeps_its_secret(plan):

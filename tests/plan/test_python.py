@@ -59,9 +59,26 @@ m = get_mail()[0]; getattr(m, "sender"), getattr(m, "nope", 1), hasattr(m, "body
 d = get_dicts()[0]; r = d["recipients"]; r.append("x"); d, "{subject}".format(**d)
 date(2024, 1, 1).isocalendar().week, str(date(2024, 1, 1).isocalendar())
 assert 1 == 2, "no"
+list({8, 0}), str({10, 2, 18}), [*{100, 200, 300, 400, 500, 600}], [x for x in {100, 200, 300, 400, -500}]
+s = set(); s.add(9); s.add(1); s.add(17); s |= {25}; s -= {1}; list(s), s.pop(), list(s | {2, 33}), list(s & {17, 25})
+list({x * 8 for x in range(5, 0, -1)}), list(frozenset([16, 8, 0])), list({(1, 2), (0, 1)}), list(set({24: 0, 8: 0}))
+set.union({1}, {2}), {1: 2}.keys() == {1}, {1} < {1, 2} > {2}, [{1}] == [frozenset({1})], {1: 2}.keys().isdisjoint([3])
+Counter(a=1, z=0) == Counter(a=1), +Counter(a=-1, b=1), -Counter(a=-1), OrderedDict(a=1, b=2) != OrderedDict(b=2, a=1)
+d = OrderedDict(a=1, b=2); d.move_to_end("b", last=False); list(d.items())
+q = deque([1, 2, 3], maxlen=2); q.append(4); a = list(q); q.appendleft(0); q.rotate(); a, str(q), str(q.copy())
+P = namedtuple("P", "x y", defaults=[0]); P(1), P._fields, P(1)._fields
+p = re.compile("a"); bool(p.match("ba", 1)), p.findall("aba", 1), p.search("bba", endpos=2), p.groups
+re.findall(r"\w+", "e\u0301 x² a\ufe0f"), re.findall(r"[^\W\d_]+|[\w-]", "é²\ufe0f-"), re.split(r"\b", "x² \ufe0f"), re.findall(r"(?a)\w", "é1")
+re.findall("[a[:alpha:]]", "b] :]"), re.findall(r"[]{]|a{,2}", "]{aaa"), re.findall("(?x) a # [ \n \\w", "ab")
+"{a}".format_map({"a": 1}), issubclass(bool, int), [].__class__.__name__, (lambda: 1).__name__
 """.strip().splitlines()
 
 PROGRAMS = [
+    'from pydantic import ConfigDict, PositiveInt, conint\nclass A(BaseModel):\n    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)\n    s: str\n    n: conint(ge=0) = 0\n    p: PositiveInt = 1\n    tags: list[str] = Field(default_factory=lambda: ["a"])\na = A(s=" x ")\nb = a.model_copy(update={"n": 2})\nb.p = 3\nb.tags.append("b")\na, b.model_dump(exclude_unset=True), A(s="").tags, A.model_json_schema()\n',
+    'from pydantic import ValidationError\nclass A(BaseModel):\n    n: int\n    class Config:\n        frozen = True\ntry:\n    A(n=1).n = 2\nexcept ValidationError as error:\n    found = error.errors()[0]["type"]\nfound, len({A(n=1), A(n=1)})\n',
+    "from dataclasses import dataclass, replace\n@dataclass(frozen=True, order=True)\nclass P:\n    x: int\nprint(sorted({P(2), P(1), replace(P(5), x=2)}), P(2) >= P(1))\nP(1).x = 2\n",
+    'def total(n):\n    return n and n + total(n - 1)\nif __name__ == "__main__":\n    print(total(200))\n',
+    'log = []\nfor bad in (lambda: [].pop(), lambda: json.loads("{")):\n    try:\n        bad()\n    except Exception as error:\n        log += str(error), getattr(error, "pos", None)\nlog\n',
     "\ndef outer():\n    n = 0\n    def bump(by=1):\n        nonlocal n\n        n += by\n        return n\n    return bump\nf = outer()\nf(), f(by=5), outer()()\n",
     "def walk(tree):\n    for node in tree:\n        if isinstance(node, list):\n            yield from walk(node)\n        else:\n            yield node\nlist(walk([1, [2, [3]], 4]))\n",
     'log = []\ndef f():\n    try:\n        for i in range(3):\n            try:\n                if i == 1:\n                    continue\n                log.append(1 / (2 - i))\n            finally:\n                log.append(i)\n    except ZeroDivisionError as error:\n        return str(error)\n    finally:\n        log.append("end")\nf(), log\n',
@@ -77,6 +94,7 @@ PROGRAMS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Possible nested set", "ignore:Support for class-based")
 @pytest.mark.parametrize("plan", PLANS + PROGRAMS)
 def test_plan_gives_cpythons_result(plan):
     assert in_kraal(plan) == in_cpython(plan)

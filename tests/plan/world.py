@@ -134,6 +134,7 @@ def in_cpython(source, notes=ALPHA, prelude=""):
         return notes[name]
 
     names = {
+        "__name__": "__main__",
         "read_note": read_note,
         "get_mail": mails,
         "get_dicts": lambda: [mail.model_dump() for mail in mails()],

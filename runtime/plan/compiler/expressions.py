@@ -11,6 +11,7 @@ from typing import Any
 from kraal.runtime.plan import rules
 from kraal.runtime.plan.compiler.effects import Comprehension, has_stars
 from kraal.runtime.plan.compiler.names import Body, Variable
+from kraal.runtime.plan.compiler.sugar import at
 from kraal.runtime.plan.compiler.syntax import Refused
 from kraal.runtime.plan.compiler.writer import NONE, Operand, Writer
 from kraal.runtime.plan.functions import Definition
@@ -52,6 +53,20 @@ def pairs(operands: Sequence[Operand]) -> str:
 def _columns(operands: Sequence[Operand], brackets: str = "()") -> str:
     columns = ("".join(f"{each[i]}, " for each in operands) for i in range(2))
     return ", ".join(brackets[0] + column + brackets[1] for column in columns)
+
+
+def _folded(node: ast.expr) -> frozenset[Any] | None:
+    """The constant that CPython makes of a set of numbers, whose order then shows."""
+    if not isinstance(node, ast.Set):
+        return None
+    for each in node.elts:
+        number = each.operand if isinstance(each, ast.UnaryOp) else each
+        value: Any = getattr(number, "value", None)
+        if type(value) not in (int, float, bool) or abs(value) > 1 << 64:
+            return None
+    loop = at(node, ast.For(ast.Name("_", ast.Store()), node, [ast.Pass()], []))
+    code = compile(ast.Module([loop], []), "<plan>", "exec")
+    return next((each for each in code.co_consts if type(each) is frozenset), None)
 
 
 class Expressions(Writer):
@@ -248,7 +263,15 @@ class Expressions(Writer):
         return self.made(f"new_tuple({_columns([*map(self.value, node.elts)])})")
 
     def _Set(self, node: ast.Set) -> Operand:
+        if (items := _folded(node)) and len(node.elts) > 2:
+            return Operand(self.compute(f"constant_set(m, {self.constant(items)})").value, "T")
         return self._fresh("new_set", self._List(node))
+
+    def iterable(self, node: ast.expr) -> Operand:
+        """What a `for` goes over."""
+        if items := _folded(node):
+            node = at(node, ast.Tuple([ast.Constant(each) for each in items], ast.Load()))
+        return self.value(node)
 
     def _fresh(self, helper: str, items: Operand) -> Operand:
         return Operand(self.apply(helper, items).value, "T")
@@ -262,7 +285,7 @@ class Expressions(Writer):
         return box
 
     def _ListComp(self, node: Comprehension) -> Operand:
-        items = self.value(node.generators[0].iter)
+        items = self.iterable(node.generators[0].iter)
         for variable in self.names.locals[node]:
             self.emit(f"cells[{self.index[variable]}] = {self.cell(variable)} = Cell()")
         loop = self.name()
@@ -279,7 +302,7 @@ class Expressions(Writer):
             for test in clause.ifs:
                 self.emit(f"if not {loop}.passes({self.value(test)}): continue")
             if index + 1 < len(node.generators):
-                inner = self.value(node.generators[index + 1].iter)
+                inner = self.iterable(node.generators[index + 1].iter)
                 self._clause(node, index + 1, inner, outermost)
             elif isinstance(node, ast.DictComp):
                 entry = _columns([self.value(node.key), self.value(node.value)])
@@ -315,7 +338,11 @@ class Expressions(Writer):
             return self.compute(
                 f"call_method(m, {callee}, {method}, {arguments})", callee, *operands
             )
-        return self.compute(f"call(m, {callee}, {arguments})", callee, *operands)
+        # Two frames fewer for each call, so that recursion can go that much deeper.
+        direct = f"{callee.value}.call(m, {pairs(args)}{keywords})"
+        plain = f"type({callee.value}) is Function and {callee.label} is T"
+        general = f"call(m, {callee}, {arguments})"
+        return self.compute(f"{direct} if {plain} else {general}", callee, *operands)
 
     def _known(self, name: str) -> Callable[..., Any] | None:
         value = self.names.builtins[name]
@@ -355,7 +382,7 @@ class Expressions(Writer):
         return self._define(node, parameters, defaults)
 
     def _GeneratorExp(self, node: ast.GeneratorExp) -> Operand:
-        items = self.value(node.generators[0].iter)
+        items = self.iterable(node.generators[0].iter)
         function = self._define(node, [Parameter("items", Parameter.POSITIONAL_ONLY)], {})
         self.emit(f"iterate(m, {items})", items)
         if self.may_be_tried:

@@ -31,7 +31,7 @@ _TEXT_METHODS = {"format", "join", "lower", "replace", "strip", "title", "upper"
 _RECEIVERS: dict[type | None, type] = {list: List, dict: Dict} | {
     cls: cls for cls in (str, date, datetime)
 }
-_KNOWN = attribute_names() | {"__class__", "__name__"}
+_KNOWN = attribute_names() | {"__name__"}
 
 
 class Inference:
@@ -147,6 +147,10 @@ class Inference:
         elif isinstance(target, ast.Starred):
             self._bind(target.value, ANY)
         elif isinstance(target, (ast.Attribute, ast.Subscript)):
+            if isinstance(
+                self._names.builtins.get(self._names.builtin(target.value) or ""), Module
+            ):
+                raise Refused(target, "a module cannot be changed; use a variable", "TypeError")
             self._type(target.value)
 
     def _type(self, node: ast.expr) -> Type:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from types import FrameType, GeneratorType, TracebackType
 from typing import Any
 
 from kraal.runtime.plan import rules
@@ -13,6 +15,8 @@ from kraal.runtime.plan.compiler.syntax import (
     UNSUPPORTED,
     Refused,
     annotation,
+    check_hint,
+    dataclass_options,
     suggestion,
     too_nested,
 )
@@ -20,7 +24,14 @@ from kraal.runtime.plan.host import Limits
 from kraal.runtime.plan.registry import NAMES
 
 _MAX_NESTING = 90
-_SPECIAL_ATTRIBUTES = ("__class__", "__name__", "_asdict", "_replace")
+_SPECIAL_ATTRIBUTES = ("__name__", "_asdict", "_fields", "_replace")
+_INTERNALS = frozenset(
+    name
+    for cls in (FrameType, GeneratorType, TracebackType)
+    for name in vars(cls)
+    if name.startswith(("f_", "gi_", "tb_"))
+)
+_FORMAT_ATTRIBUTE = re.compile(r"\{[^{}:!_]*\.(_\w*)")
 _LEAVES = (ast.Constant, ast.expr_context, ast.cmpop, ast.boolop, ast.unaryop)
 
 
@@ -73,6 +84,12 @@ class History:
     relied_on: set[str] = field(default_factory=set)
     """The built-in names that their functions use."""
     fields: set[str] = field(default_factory=set)
+
+
+def _check_attribute(node: ast.AST, name: str) -> None:
+    if (name.startswith("_") and name not in _SPECIAL_ATTRIBUTES) or name in _INTERNALS:
+        message = f"{name} is not available; a plan reaches only data fields and methods"
+        raise Refused(node, message, "AttributeError")
 
 
 class Names:
@@ -227,10 +244,22 @@ class Names:
     _on_Nonlocal = _on_Global
 
     def _on_Attribute(self, node: ast.Attribute) -> None:
-        if node.attr.startswith("_") and node.attr not in _SPECIAL_ATTRIBUTES:
-            message = f"{node.attr} is not available; a plan reaches only data fields and methods"
-            raise Refused(node, message, "AttributeError")
+        _check_attribute(node, node.attr)
+        match node:
+            case ast.Attribute(ast.Attribute(value, "__class__"), "__name__"):
+                node.value = sugar.at(node, ast.Call(sugar.constant(type), [value], []))
         self._visit(node.value)
+
+    def _on_Call(self, node: ast.Call) -> None:
+        match node:
+            case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name))]):
+                _check_attribute(node, name)
+            case ast.Call(ast.Attribute(ast.Constant(str(template)), "format")):
+                for name in _FORMAT_ATTRIBUTE.findall(template.replace("{{", "")):
+                    _check_attribute(node, name)
+            case ast.Call(ast.Name("type"), [_, _, _]):
+                raise Refused(node, "type takes one value; write a class statement", "TypeError")
+        self._children(node)
 
     def _on_For(self, node: ast.For | ast.While) -> None:
         self._all([node.iter, node.target] if isinstance(node, ast.For) else [node.test])
@@ -299,6 +328,8 @@ class Names:
         self._all([*args.defaults, *args.kw_defaults])
         every = [*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg]
         parameters = [each.arg for each in every if each]
+        for hint in (getattr(node, "returns", None), *(each.annotation for each in every if each)):
+            check_hint(hint)
         if isinstance(node, ast.Lambda):
             self._function(node, "<lambda>", parameters, [sugar.at(node, ast.Return(node.body))])
         else:
@@ -327,16 +358,15 @@ class Names:
     _on_SetComp = _on_DictComp = _on_ListComp
 
     def _on_ClassDef(self, node: ast.ClassDef) -> None:
-        for decorator in node.decorator_list:
-            if ast.unparse(decorator).removesuffix("()").split(".")[-1] != "dataclass":
-                raise Refused(node, "the only class decorator is a plain @dataclass")
+        dataclass_options(node)
+        node.body[:] = map(sugar.class_line, node.body)
         if node.keywords or not (node.bases or node.decorator_list):
             raise Refused(node, f"write class {node.name}(BaseModel), with fields alone")
         self._all(node.bases)
         for line in node.body:
             match line:
                 case ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign([ast.Name(id=name)]):
-                    if name.startswith("_") or name == "model_config":
+                    if name.startswith("_"):
                         raise Refused(line, f"{name} is not supported in a class; leave it out")
                     self.fields.add(name)
                     if isinstance(line, ast.AnnAssign):

@@ -24,7 +24,7 @@ from kraal.runtime.plan import (
 from kraal.runtime.plan.compiler.effects import Regions, in_place
 from kraal.runtime.plan.compiler.expressions import SYMBOLS, Expressions, pairs
 from kraal.runtime.plan.compiler.names import Body, Names
-from kraal.runtime.plan.compiler.syntax import Refused, too_nested
+from kraal.runtime.plan.compiler.syntax import Refused, dataclass_options, too_nested
 from kraal.runtime.plan.compiler.writer import NONE, Operand, Program
 from kraal.runtime.plan.library.schemas import define_class
 from kraal.runtime.plan.rules import Effects
@@ -34,14 +34,14 @@ _HELPERS = {
     boxing: "new_list new_tuple",
     calls: "Arguments call call_method",
     control: "Attempt Comprehension Loop branch settle",
-    displays: "merge new_dict new_set put tupled",
+    displays: "constant_set merge new_dict new_set put tupled",
     failures: "matches raised",
     formatting: "concatenate show",
     functions: "define",
     iteration: "extend iterate unpack",
     operators: "compare contains identical in_place negation unary",
     tools: "finished",
-    values: "Cell Dict UNBOUND",
+    values: "Cell Dict Function UNBOUND",
 }
 _GLOBALS = {name: vars(owner)[name] for owner, names in _HELPERS.items() for name in names.split()}
 _GLOBALS |= {"T": TRUSTED, "join": join, "define_class": define_class, "__package__": __package__}
@@ -220,7 +220,7 @@ class Statements(Expressions):
         target = node.target if isinstance(node, ast.For) else None
         effects = self.constant(self.effects(summary, target))
         early, onward = bool(summary.jumps - {"continue"}), self._jump(self.regions.onward[node])
-        items = self.value(node.iter) if isinstance(node, ast.For) else NONE
+        items = self.iterable(node.iter) if isinstance(node, ast.For) else NONE
         self.emit(f"{loop} = Loop(m, {effects}, cells, {early}, {onward})")
         outer, self._loop = self._loop, loop
         if isinstance(node, ast.For):
@@ -316,7 +316,6 @@ class Statements(Expressions):
                 operands += [self.value(part) if part else _UNBOUND for part in parts]
                 members += f"({self.constant(target.id)}, {pairs(operands[-2:])}), "
         name, doc = self.constant(node.name), self.constant(ast.get_docstring(node))
-        made = (
-            f"define_class(m, {name}, {doc}, {bool(node.decorator_list)}, [{bases}], [{members}])"
-        )
+        options = self.constant(dataclass_options(node))
+        made = f"define_class(m, {name}, {doc}, {options}, [{bases}], [{members}])"
         self.store(node, self.compute(made, *operands))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from kraal.runtime.plan.compiler.syntax import Refused, suggestion
+from kraal.runtime.plan.compiler.syntax import Refused, check_hint, suggestion
 from kraal.runtime.plan.registry import MODULES
+from kraal.runtime.plan.values import Fresh
 
 _N = TypeVar("_N", bound=ast.AST)
 
@@ -28,7 +30,7 @@ def _load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 
 
-def _value(value: Any) -> ast.expr:
+def constant(value: Any) -> ast.expr:
     return ast.Constant(value)
 
 
@@ -36,9 +38,10 @@ def expand(node: ast.stmt, builtins: Mapping[str, Any]) -> list[ast.stmt]:
     new: list[ast.stmt]
     match node:
         case ast.Assert():
-            error = ast.Call(_value(AssertionError), [node.msg] if node.msg else [], [])
+            error = ast.Call(constant(AssertionError), [node.msg] if node.msg else [], [])
             new = [ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Raise(error, None)], [])]
         case ast.AnnAssign():
+            check_hint(node.annotation)
             new = [ast.Assign([node.target], node.value) if node.value else ast.Pass()]
         case ast.FunctionDef() if node.decorator_list:
             value: ast.expr = _load(node.name)
@@ -51,7 +54,7 @@ def expand(node: ast.stmt, builtins: Mapping[str, Any]) -> list[ast.stmt]:
         case ast.Import() | ast.ImportFrom():
             new = [
                 (Import if _is_default(name, value, builtins) else ast.Assign)(
-                    [_store(name)], _value(value)
+                    [_store(name)], constant(value)
                 )
                 for name, value in _imported(node)
             ] or [ast.Pass()]
@@ -91,6 +94,27 @@ def _imported(node: ast.Import | ast.ImportFrom) -> list[tuple[str, Any]]:
             )
             raise Refused(node, message, "ImportError")
     return [(alias.asname or alias.name, members[alias.name]) for alias in node.names]
+
+
+def class_line(node: ast.stmt) -> ast.stmt:
+    """A line of a class, with no code left in it where data would say the same."""
+    match node:
+        case ast.ClassDef(name="Config", bases=[], body=lines):
+            settings = [
+                ast.keyword(line.targets[0].id, line.value)
+                for line in lines
+                if isinstance(line, ast.Assign) and isinstance(line.targets[0], ast.Name)
+            ]
+            if len(settings) == len(lines):
+                config = ast.Call(constant(dict), [], settings)
+                return at(node, ast.Assign([_store("model_config")], config))
+        case ast.AnnAssign(value=ast.Call(keywords=options)):
+            for option in options:
+                if option.arg == "default_factory" and isinstance(option.value, ast.Lambda):
+                    with suppress(ValueError, TypeError):
+                        factory = Fresh(ast.literal_eval(option.value.body))
+                        option.value = at(option.value, constant(factory))
+    return node
 
 
 def generator_body(node: ast.GeneratorExp, first: str) -> list[ast.stmt]:

@@ -10,6 +10,9 @@ from difflib import get_close_matches
 
 from kraal.runtime.plan.host import Limits
 
+_CONSTRAINED = ("confloat", "conint", "conlist", "constr")
+_DATACLASS_OPTIONS = ("frozen", "kw_only", "order", "slots")
+_NO_TYPE = "an annotation must be a type, such as str or list[str]"
 _FILENAME = "<plan>"
 # Before Python 3.11.8 the parser's count of depth was shared between threads.
 _parsing = threading.Lock()
@@ -63,6 +66,30 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
+def dataclass_options(node: ast.ClassDef) -> dict[str, bool] | None:
+    """None if it is no dataclass."""
+    options = None
+    for decorator in node.decorator_list:
+        called = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
+        options = {str(each.arg): getattr(each.value, "value", None) for each in called.keywords}
+        if (
+            ast.unparse(called.func).split(".")[-1] != "dataclass"
+            or called.args
+            or any(k not in _DATACLASS_OPTIONS or type(v) is not bool for k, v in options.items())
+        ):
+            raise Refused(node, "the only class decorator is a plain @dataclass")
+    return options  # type: ignore[return-value]
+
+
+def check_hint(node: ast.expr | None) -> None:
+    """The annotation of a variable or a parameter is not run, so it must have nothing to run."""
+    for part in ast.walk(node) if node else ():
+        if isinstance(part, (ast.Call, ast.NamedExpr)):
+            called = ast.unparse(getattr(part, "func", part)).split(".")[-1]
+            if called not in ("Field", *_CONSTRAINED):
+                raise Refused(node, _NO_TYPE)
+
+
 def annotation(node: ast.expr, limits: Limits) -> ast.expr:
     """Check that a field's annotation is a type. One in quotes becomes the type that it spells."""
     match node:
@@ -77,6 +104,8 @@ def annotation(node: ast.expr, limits: Limits) -> ast.expr:
         case ast.BinOp(op=ast.BitOr()):
             node.left, node.right = annotation(node.left, limits), annotation(node.right, limits)
             return node
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if name in _CONSTRAINED:
+            return node
         case ast.Tuple():
             node.elts = [annotation(each, limits) for each in node.elts]
             return node
@@ -86,4 +115,4 @@ def annotation(node: ast.expr, limits: Limits) -> ast.expr:
             elif name != "Literal":
                 node.slice = annotation(node.slice, limits)
             return node
-    raise Refused(node, "an annotation must be a type, such as str or list[str]")
+    raise Refused(node, _NO_TYPE)

@@ -16,7 +16,7 @@ from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import deep
 from kraal.runtime.plan.operators import BINARY, check_bits
 from kraal.runtime.plan.registry import ATTRIBUTES, NAMES, STATICS, constructor, function, method
-from kraal.runtime.plan.values import Pair, outer
+from kraal.runtime.plan.values import Dict, Pair, outer
 
 _ENCODINGS = frozenset(
     {"utf8", "utf16", "utf32", "utf8sig", "ascii", "latin1", "iso88591", "cp1252"}
@@ -92,7 +92,7 @@ for _cls in (str, bytes):
     pure_methods(_cls, "decode encode", _encoding)
 STATICS[str] |= pure_functions(str, "maketrans")
 pure_methods(int, "bit_count bit_length is_integer")
-pure_methods(float, "is_integer")
+pure_methods(float, "as_integer_ratio is_integer")
 pure_methods(range, "index count", lambda m, numbers, _: m.work(10 * len(numbers)))
 ATTRIBUTES[range] = frozenset({"start", "stop", "step"})
 ATTRIBUTES[Enum] = frozenset({"name", "value"})
@@ -114,6 +114,15 @@ def _join(m: Machine, separator: Pair, items: Pair, /) -> Pair:
 def _format_method(m: Machine, template: Pair, /, *args: Pair, **kwargs: Pair) -> Pair:
     label = join_all(deep(m, *pair) for pair in (template, *args, *kwargs.values()))
     return text(m, Template(m, args, kwargs).fill(template[0]), label)
+
+
+@method("format_map", str)
+def _format_map(m: Machine, template: Pair, mapping: Pair, /) -> Pair:
+    label = join(template[1], deep(m, *mapping))
+    if type(mapping[0]) is not Dict:
+        raise TypeError("format_map takes a dict in a plan")
+    named = {key: (value, label) for key, value in mapping[0].items()}
+    return text(m, Template(m, (), named).fill(template[0]), label)
 
 
 @function("format")

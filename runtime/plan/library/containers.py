@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import collections
+import operator
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan.access import delete_item, item
 from kraal.runtime.plan.boxing import new_tuple
 from kraal.runtime.plan.displays import as_set, members, new_set, tupled
-from kraal.runtime.plan.iteration import drain, extend, listed, shaped
+from kraal.runtime.plan.iteration import extend, listed, shaped, trim
 from kraal.runtime.plan.library.iterators import NO, ZERO, sort
 from kraal.runtime.plan.library.pure import pure
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import deep
 from kraal.runtime.plan.operators import result
-from kraal.runtime.plan.registry import constructor, method
+from kraal.runtime.plan.registry import METHODS, constructor, method
 from kraal.runtime.plan.values import (
     NOTHING,
     Box,
@@ -26,7 +27,8 @@ from kraal.runtime.plan.values import (
     Set,
     Thrown,
     Tuple,
-    ordered,
+    View,
+    hashes_alike,
     outer,
 )
 
@@ -54,16 +56,18 @@ def _tuple(m: Machine, items: Pair = EMPTY, /) -> Pair:
 
 
 @constructor(collections.deque)
-def _deque(m: Machine, /, iterable: Pair = EMPTY) -> Pair:
-    values, labels, shape = drain(m, *iterable)
-    box = Deque(values)
-    box.labels = labels
-    return shaped(m, box, shape)
+def _deque(m: Machine, /, iterable: Pair = EMPTY, maxlen: Pair = NOTHING) -> Pair:
+    box = Deque()
+    box.labels, box.maxlen = [], collections.deque(maxlen=maxlen[0]).maxlen
+    m.change(box, outer(*maxlen).choice)
+    extend(m, box, *iterable)
+    return box, TRUSTED
 
 
 @method("copy", List)
 def _copy_list(m: Machine, self: Pair, /) -> Pair:
-    copy, _ = _deque(m, self) if type(self[0]) is Deque else listed(m, *self)
+    box = self[0]
+    copy, _ = _deque(m, self, (box.maxlen, TRUSTED)) if type(box) is Deque else listed(m, *self)
     return copy, self[1].choice
 
 
@@ -98,12 +102,42 @@ def _insert(m: Machine, self: Pair, index: Pair, new: Pair, /) -> Pair:
 
 @method("appendleft", Deque)
 def _appendleft(m: Machine, self: Pair, new: Pair, /) -> Pair:
-    return _insert(m, self, ZERO, new)
+    _insert(m, self, ZERO, new)
+    trim(m, self[0], slice(self[0].maxlen, None))
+    return done(self)
+
+
+@method("append", Deque)
+def _append_right(m: Machine, self: Pair, new: Pair, /) -> Pair:
+    _append(m, self, new)
+    trim(m, self[0], slice(1))
+    return done(self)
+
+
+@method("insert", Deque)
+def _insert_if_room(m: Machine, self: Pair, index: Pair, new: Pair, /) -> Pair:
+    m.risked(*self)
+    if len(self[0]) == self[0].maxlen:
+        raise IndexError("deque already at its maximum size")
+    return _insert(m, self, index, new)
+
+
+@method("rotate", Deque)
+def _rotate(m: Machine, self: Pair, n: Pair = (1, TRUSTED), /) -> Pair:
+    box = changing(m, self, outer(*n).choice)
+    m.work(len(box))
+    m.risked(*n)
+    cut = -operator.index(n[0]) % (len(box) or 1)
+    box[:], box.labels[:] = box[cut:] + box[:cut], box.labels[cut:] + box.labels[:cut]
+    return done(self)
 
 
 @method("pop", List)
 def _pop(m: Machine, self: Pair, index: Pair = (-1, TRUSTED), /) -> Pair:
     changing(m, self, index[1].choice)
+    if not self[0]:
+        empty = "an empty deque" if type(self[0]) is Deque else "empty list"
+        raise Thrown(IndexError(f"pop from {empty}"), outer(*self))
     found = item(m, *self, *index)
     delete_item(m, *self, *index)
     return found
@@ -161,7 +195,7 @@ def _set(m: Machine, items: Pair = EMPTY, /) -> Pair:
 
 @constructor(frozenset)
 def _frozenset(m: Machine, items: Pair = EMPTY, /) -> Pair:
-    return as_set(m, *members(m, *items), frozen=True)
+    return new_set(m, *items, frozenset)
 
 
 def _on_sets(name: str) -> None:
@@ -170,20 +204,22 @@ def _on_sets(name: str) -> None:
     @method(name, *((Set,) if changes else (Set, FrozenSet)))
     def on_sets(m: Machine, self: Pair, /, *others: Pair) -> Pair:
         box, label = self[0], outer(self[0], self[1].choice)
-        sets = []
+        sets, repeatable = [], box.repeatable
         for other in others:
-            items, each = members(m, *other)
+            items, each, alike = members(m, *other)
+            repeatable &= alike
             sets.append(items)
             label = join(label, each)
         m.work(100 * len(box))
         m.risked(None, label)
         if changes:
-            getattr(changing(m, self, label), name)(*sets)
+            getattr(changing(m, self, label).native, name)(*sets)
+            box.repeatable = repeatable
             return done(self)
-        found = getattr(box, name)(*sets)
+        found = getattr(box.native, name)(*sets)
         if isinstance(found, bool):
             return result(m, found, label)
-        return as_set(m, found, label, type(box) is FrozenSet)[0], self[1].choice
+        return as_set(m, found, label, repeatable)[0], self[1].choice
 
 
 for _name in ("difference", "intersection", "symmetric_difference"):
@@ -199,7 +235,8 @@ def _on_member(name: str) -> None:
         label = deep(m, *member)
         box = changing(m, self, label)
         m.risked(None, box.shape if name == "remove" else label)
-        getattr(box, name)(member[0])
+        getattr(box.native, name)(member[0])
+        box.repeatable &= name != "add" or hashes_alike(member[0])
         return done(self)
 
 
@@ -212,15 +249,22 @@ def _pop_member(m: Machine, self: Pair, /) -> Pair:
     box = changing(m, self)
     if not box:
         raise KeyError("pop from an empty set")
+    if box.repeatable:
+        return box.native.pop(), box.shape
     m.spend(len(box) >> 3)
-    box.remove(first := ordered(box)[0])
+    box.native.remove(first := next(iter(box)))
     return first, box.shape
 
 
 @method("clear", Set)
 def _clear_set(m: Machine, self: Pair, /) -> Pair:
-    changing(m, self).clear()
+    changing(m, self).native.clear()
     return done(self)
+
+
+@method("isdisjoint", View)
+def _isdisjoint(m: Machine, self: Pair, other: Pair, /) -> Pair:
+    return METHODS[Set]["isdisjoint"](m, new_set(m, *self), other)
 
 
 @method("_replace", Tuple)

@@ -59,6 +59,13 @@ def _is_a(cls: type, classes: Any) -> bool:
     return classes in cls.__mro__
 
 
+@function("issubclass")
+def _issubclass(m: Machine, cls: Pair, classes: Pair, /) -> Pair:
+    if not isinstance(cls[0], type):
+        raise TypeError("issubclass() arg 1 must be a class")
+    return _is_a(cls[0], classes[0]), join(cls[1], deep(m, *classes))
+
+
 @function("callable")
 def _callable(m: Machine, value: Pair, /) -> Pair:
     return isinstance(value[0], (Function, Builtin, Method, type)), outer(*value)
@@ -130,5 +137,5 @@ NAMES |= {
     and not issubclass(cls, (RecursionError, MemoryError, BaseExceptionGroup))
 }
 NAMES |= {"NotFoundInData": exception(NotFoundInData), "BaseException": BaseException}
-NAMES["object"] = object
+NAMES |= {"object": object, "__name__": "__main__"}
 ATTRIBUTES[Exception] = frozenset({"args"})

@@ -136,8 +136,14 @@ def _popitem(m: Machine, self: Pair, /, last: Pair = _YES) -> Pair:
 
 
 @method("move_to_end", OrderedDict)
-def _move_to_end(m: Machine, self: Pair, key: Pair, /) -> Pair:
+def _move_to_end(m: Machine, self: Pair, key: Pair, /, last: Pair = _YES) -> Pair:
+    box = changing(m, self, outer(*last).choice)
     set_item(m, *self, *key, *_pop(m, self, key))
+    if not last[0]:
+        m.spend(len(box) >> 3)
+        entries = {key[0]: None} | dict(box)
+        box.clear()
+        box.update(entries)
     m.risked(*self)
     return done(self)
 
@@ -224,7 +230,9 @@ def _elements(m: Machine, self: Pair, /) -> Pair:
     return iterate(m, *shaped(m, new_list(keys, [label] * len(keys)), label)), TRUSTED
 
 
-_DUMP_OPTIONS = only("exclude exclude_defaults exclude_none include indent mode")
+_DUMP_OPTIONS = only(
+    "by_alias exclude exclude_defaults exclude_none exclude_unset include indent mode"
+)
 
 
 def _model(m: Machine, self: Pair, name: str, options: dict[str, Pair]) -> tuple[Any, Any, Label]:

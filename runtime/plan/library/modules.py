@@ -109,6 +109,7 @@ def _loads_guard(m: Machine, text: Any, /, **options: Any) -> None:
 
 
 NAMES["JSONDecodeError"] = json.JSONDecodeError
+ATTRIBUTES[json.JSONDecodeError] = frozenset({"colno", "lineno", "msg", "pos"})
 module(
     "json",
     {
@@ -143,7 +144,7 @@ module(
         math,
         "acos asin atan atan2 cbrt ceil copysign cos cosh degrees exp fabs floor fmod hypot "
         "isclose isfinite isinf isnan isqrt log log10 log1p log2 modf pow radians sin sinh sqrt "
-        "tan tanh trunc",
+        "tan tanh trunc acosh asinh atanh dist erf erfc exp2 expm1 frexp gamma ldexp remainder",
     )
     | pure_functions(math, "factorial perm", _factorial)
     | pure_functions(math, "comb", _combinations)
@@ -163,7 +164,8 @@ def _statistic(name: str) -> Builtin:
     return Builtin(name, of_items(pure(compute, guard)))
 
 
-module("statistics", {name: _statistic(name) for name in ("mean", "median", "pstdev", "stdev")})
+_STATISTICS = ("fmean", "mean", "median", "mode", "pstdev", "pvariance", "stdev", "variance")
+module("statistics", {name: _statistic(name) for name in _STATISTICS})
 
 constructor(Decimal)(pure(Decimal))
 pure_methods(Decimal, "is_finite is_nan is_zero normalize quantize sqrt to_integral_value")

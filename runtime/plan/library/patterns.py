@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+import sys
+import warnings
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import islice
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
-from kraal.runtime.labels import Label, join, join_all
+from kraal.runtime.labels import TRUSTED, Label, join, join_all
 from kraal.runtime.plan import rules
 from kraal.runtime.plan.boxing import boxed
 from kraal.runtime.plan.budget import LimitExceeded
@@ -28,12 +30,26 @@ from kraal.runtime.plan.values import Builtin, Pair, Token, posing_as
 _FLAGS = "A ASCII I IGNORECASE M MULTILINE S DOTALL U UNICODE X VERBOSE NOFLAG".split()  # noqa: SIM905
 # `regex` writes out each counted repeat when it compiles, and that cannot be timed out.
 _MAX_SIZE = 20_000
+_SYNTAX = r"\\N\{|\\.|\(\?#[^)]*\)|(?P<set>\[\^?\]?(?:\\.|[^\]\\])*+\])|\{(?!\d*,?\d*\})"
+_END: Pair = sys.maxsize, TRUSTED
+_WORD = r"\p{L}\p{N}_"
+_IN_SET = {
+    r"\w": _WORD,
+    r"\W": r"\p{M}\p{S}\p{Z}\p{C}\p{Pd}\p{Ps}\p{Pe}\p{Pi}\p{Pf}\p{Po}"
+    r"\u203f\u2040\u2054\ufe33\ufe34\ufe4d-\ufe4f\uff3f",
+}
+_ALONE = {
+    r"\w": f"[{_WORD}]",
+    r"\W": f"[^{_WORD}]",
+    r"\b": f"(?:(?<=[{_WORD}])(?![{_WORD}])|(?<![{_WORD}])(?=[{_WORD}]))",
+}
+warnings.filterwarnings("ignore", "Possible (nested )?set", FutureWarning, r"kraal\.runtime\.plan")
 
 
 @posing_as(re.Pattern)
 class Pattern(Token):
     def __init__(self, pattern: str, compiled: Any) -> None:
-        self.pattern, self.compiled = pattern, compiled
+        self.pattern, self.compiled, self.groups = pattern, compiled, compiled.groups
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pattern) and self.pattern == other.pattern
@@ -47,7 +63,8 @@ class Match(Token):
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, found: Any) -> None:
-        self.found = found
+        self.found, self.string = found, found.string
+        self.lastindex, self.lastgroup = found.lastindex, found.lastgroup
 
     def __repr__(self) -> str:
         return f"<re.Match object; span={self.found.span()}, match={self.found[0]!r:.50}>"
@@ -62,18 +79,34 @@ def _size(parsed: Any) -> int:
     return 1
 
 
+def _respelt(source: str, flags: int) -> str:
+    """The same pattern for `regex`, which has other word characters and more syntax."""
+    unicode = not flags & re.ASCII and "(?a" not in source
+    # `regex` reads "[" in a set as the start of a class, and "{" as that of a fuzzy match.
+    in_set = (_IN_SET if unicode else {}) | {"[": r"\["}
+    alone = (_ALONE if unicode else {}) | {"{": r"\{"}
+
+    def respell(found: re.Match[str]) -> str:
+        if not found["set"]:
+            return alone.get(found[0], found[0])
+        return "[" + re.sub(r"(?s)\\.|\[", lambda part: in_set.get(part[0], part[0]), found[0][1:])
+
+    comment = r"|#[^\n]*" if flags & re.VERBOSE else ""
+    return re.sub(_SYNTAX + comment, respell, source, flags=re.DOTALL)
+
+
 @lru_cache(maxsize=128)
 def _compile(source: str, flags: int) -> Pattern:
     import regex
 
     # Python's parser gives Python's errors, and keeps out the syntax that only `regex` has.
-    if len(source) > _MAX_SIZE or _size(_parser.parse(source, flags)) > _MAX_SIZE:
+    parsed = _parser.parse(source, flags) if len(source) <= _MAX_SIZE else None
+    if parsed is None or _size(parsed) > _MAX_SIZE:
         raise LimitExceeded("a regular expression is too large")
     theirs = sum(getattr(regex, name) for name in "AIMSUX" if flags & getattr(re, name))
-    # For `regex` these braces would ask for a fuzzy match.
-    literal = re.sub(r"(\\N\{|\\.)|\{(?!\d*,?\d*\})", lambda f: f[1] or r"\{", source)
     try:
-        return Pattern(source, regex.compile(literal, theirs, cache_pattern=False))
+        spelt = _respelt(source, parsed.state.flags)
+        return Pattern(source, regex.compile(spelt, theirs, cache_pattern=False))
     except regex.error as error:
         raise re.error(str(error)) from None
 
@@ -93,10 +126,10 @@ def _timed(m: Machine, search: Callable[..., Any], *args: Any) -> Any:
         raise m.too_slow() from None
 
 
-def _matches(m: Machine, pattern: Pattern, string: Any, count: int = 0) -> list[Any]:
+def _matches(m: Machine, pattern: Pattern, string: Any, count: int = 0, *span: Any) -> list[Any]:
     found = []
     try:
-        for match in islice(_timed(m, pattern.compiled.finditer, string), count or None):
+        for match in islice(_timed(m, pattern.compiled.finditer, string, *span), count or None):
             m.spend(1)
             m.allocate(256 + sum(end - start for start, end in match.regs))
             found.append(match)
@@ -109,26 +142,31 @@ def _label(m: Machine, pairs: Iterable[Pair]) -> Label:
     return join_all(deep(m, *pair) for pair in pairs).written
 
 
-def _searching(name: str) -> Call:
-    def search(m: Machine, /, pattern: Pair, string: Pair, flags: Pair = ZERO) -> Pair:
-        label = _label(m, (pattern, string, flags))
-        found = _timed(m, getattr(_pattern(pattern[0], flags[0]).compiled, name), string[0])
-        return found and Match(found), label
+def _searching(name: str) -> tuple[Call, Call]:
+    """The module's function, which takes flags, and the method, which takes where to look."""
 
-    return search
+    def search(m: Machine, pattern: Pair, string: Pair, flags: Pair, *span: Pair) -> Pair:
+        label = _label(m, (pattern, string, flags, *span))
+        compiled = _pattern(pattern[0], flags[0])
+        places = [min(max(place, 0), len(string[0])) for place, _ in span]
+        if not name.startswith("find"):
+            found = _timed(m, getattr(compiled.compiled, name), string[0], *places)
+            return found and Match(found), label
+        found = _matches(m, compiled, string[0], 0, *places)
+        if name == "finditer":
+            return iterate(m, boxed([*map(Match, found)], label), label), label
+        groups = [match.groups("") or (match[0],) for match in found]
+        return result(m, [each[0] if len(each) == 1 else each for each in groups], label)
 
+    def function(m: Machine, /, pattern: Pair, string: Pair, flags: Pair = ZERO) -> Pair:
+        return search(m, pattern, string, flags)
 
-def _finditer(m: Machine, /, pattern: Pair, string: Pair, flags: Pair = ZERO) -> Pair:
-    label = _label(m, (pattern, string, flags))
-    found = _matches(m, _pattern(pattern[0], flags[0]), string[0])
-    return iterate(m, boxed([*map(Match, found)], label), label), label
+    def on_pattern(
+        m: Machine, self: Pair, /, string: Pair, pos: Pair = ZERO, endpos: Pair = _END
+    ) -> Pair:
+        return search(m, self, string, ZERO, pos, endpos)
 
-
-def _findall(m: Machine, /, pattern: Pair, string: Pair, flags: Pair = ZERO) -> Pair:
-    label = _label(m, (pattern, string, flags))
-    found = _matches(m, _pattern(pattern[0], flags[0]), string[0])
-    groups = [match.groups("") or (match[0],) for match in found]
-    return result(m, [each[0] if len(each) == 1 else each for each in groups], label)
+    return function, on_pattern
 
 
 def _split(
@@ -195,18 +233,16 @@ def _on_match(name: str) -> None:
     method(name, Match)(pure(apply, guard))
 
 
-_CALLS: dict[str, Call] = {name: _searching(name) for name in ("search", "match", "fullmatch")} | {
-    "findall": _findall,
-    "finditer": _finditer,
-    "split": _split,
-    "sub": _sub,
-    "subn": _sub_and_count,
-}
+_CALLS: dict[str, Call] = {"split": _split, "sub": _sub, "subn": _sub_and_count}
 for _name, _call in _CALLS.items():
+    method(_name, Pattern)(_call)
+for _name in ("search", "match", "fullmatch", "findall", "finditer"):
+    _CALLS[_name], _call = _searching(_name)
     method(_name, Pattern)(_call)
 for _name in ("group", "groups", "groupdict", "start", "end", "span"):
     _on_match(_name)
-ATTRIBUTES[Pattern] = frozenset({"pattern"})
+ATTRIBUTES[Pattern] = frozenset({"groups", "pattern"})
+ATTRIBUTES[Match] = frozenset({"lastgroup", "lastindex", "string"})
 module(
     "re",
     {name: Builtin(name, call) for name, call in _CALLS.items()}

@@ -7,24 +7,42 @@ import dataclasses
 import enum
 import types
 import typing
+from collections.abc import Iterable
 from typing import Any
 
-import pydantic
 import typing_extensions
 from pydantic import BaseModel, ValidationError
 
 from kraal.runtime.labels import TRUSTED, Label, join, join_all
+from kraal.runtime.plan import rules
 from kraal.runtime.plan.annotations import as_type
-from kraal.runtime.plan.boxing import boxed, new_tuple, plain
+from kraal.runtime.plan.boxing import boxed, new_tuple, opened, plain
 from kraal.runtime.plan.budget import LimitExceeded
-from kraal.runtime.plan.calls import MAKER
+from kraal.runtime.plan.calls import MAKER, keyword
+from kraal.runtime.plan.displays import merge
+from kraal.runtime.plan.library.fields import DATACLASS_FIELD, PYDANTIC, check_config
 from kraal.runtime.plan.library.general import make_exception
 from kraal.runtime.plan.library.mappings import asdict, filled
-from kraal.runtime.plan.library.pure import only, pure
+from kraal.runtime.plan.library.pure import pure
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import deep, measure
-from kraal.runtime.plan.registry import CLASS_METHODS, MODULES, NAMES, Call, module
-from kraal.runtime.plan.values import UNBOUND, Box, Builtin, Dict, List, Pair, Record, Token, Tuple
+from kraal.runtime.plan.registry import CLASS_METHODS, MODULES, NAMES, Call, method, module
+from kraal.runtime.plan.values import (
+    NOTHING,
+    UNBOUND,
+    Box,
+    Builtin,
+    Dict,
+    List,
+    Pair,
+    Record,
+    Thrown,
+    Token,
+    Tuple,
+    kind,
+    outer,
+    type_name,
+)
 
 Member = tuple[str, Pair, Pair]
 """A line of a class: its name, its annotation and its value, either of which may be unbound."""
@@ -46,9 +64,14 @@ _NAMED_TUPLE = type("NamedTuple", (), {"__module__": "typing"})
 
 
 def define_class(
-    m: Machine, name: str, doc: str | None, data: bool, bases: list[Pair], members: list[Member]
+    m: Machine,
+    name: str,
+    doc: str | None,
+    data: dict[str, bool] | None,
+    bases: list[Pair],
+    members: list[Member],
 ) -> Pair:
-    """`data` says that the class was decorated with `dataclass`."""
+    """`data` has the options of its `dataclass` decorator, if it has one."""
     m.spend(_STEPS_PER_CLASS + 100 * len(members))
     pairs = [*bases, *(pair for _, *both in members for pair in both)]
     label = join_all(deep(m, *pair) for pair in pairs)
@@ -59,8 +82,9 @@ def define_class(
         for key, _, (value, _) in members
         if value is not UNBOUND
     }
-    maker = _maker(parents, data)
-    parts = sum(map(_parts, (*parents, *annotations.values())))
+    check_config(values.get("model_config", {}))
+    maker = _maker(parents, data is not None)
+    parts = sum(map(_parts, (*parents, *annotations.values(), *values.values())))
     if parts > _MAX_PARTS:
         raise LimitExceeded(f"a class has more than {_MAX_PARTS:,} parts, with those of its fields")
     namespace = {"__module__": "plan", "__doc__": doc, "__annotations__": annotations} | values
@@ -72,12 +96,14 @@ def define_class(
     parents = (typing.NamedTuple,) if parents == (_NAMED_TUPLE,) else parents
     cls = types.new_class(name, parents, exec_body=fill)
     setattr(cls, _PARTS, parts)
-    return _made_by(dataclasses.dataclass(cls) if data else cls, maker), label
+    return _made_by(cls if data is None else dataclasses.dataclass(cls, **data), maker), label
 
 
 def _parts(annotation: Any) -> int:
     """Validation tries each member of a union, so models within models multiply its work."""
     inner: int = vars(annotation).get(_PARTS, 0) if isinstance(annotation, type) else 0
+    if factory := getattr(annotation, "default_factory", None):
+        inner += _parts(factory)
     if typing.get_origin(annotation) is not typing.Literal:
         inner += sum(map(_parts, typing.get_args(annotation)))
     return 1 + inner
@@ -183,12 +209,15 @@ def _make_member(m: Machine, cls: Pair, value: Pair, /) -> Pair:
     return cls[0](copy), join(cls[1], label)
 
 
-def _namedtuple(m: Machine, /, typename: Pair, field_names: Pair) -> Pair:
+def _namedtuple(
+    m: Machine, /, typename: Pair, field_names: Pair, *, defaults: Pair = NOTHING
+) -> Pair:
     m.spend(_STEPS_PER_CLASS)
     names, label = _copied(m, field_names)
     m.spend(10 * len(names))
-    cls = collections.namedtuple(typename[0], names, module="plan")  # type: ignore[misc]
-    return _made_by(cls, _make_tuple), join(label, typename[1])
+    given, given_label = _copied(m, defaults)
+    cls = collections.namedtuple(typename[0], names, defaults=given, module="plan")  # type: ignore[misc]
+    return _made_by(cls, _make_tuple), join_all([label, typename[1], given_label])
 
 
 def _validator(name: str) -> Call:
@@ -203,38 +232,60 @@ def _validator(name: str) -> Call:
 
 CLASS_METHODS |= {name: _validator(name) for name in ("model_validate", "model_validate_json")}
 
-_FIELD_OPTIONS = only(
-    "alias default default_factory description examples ge gt le lt max_length min_length "
-    "multiple_of pattern strict title"
-)
+
+def _json_schema(m: Machine, cls: Pair, /) -> Pair:
+    m.spend(_STEPS_PER_CLASS + 100 * _parts(cls[0]))
+    return boxed(cls[0].model_json_schema(), cls[1].written), cls[1].written
 
 
-def _field(name: str, make: Any) -> Builtin:
-    def guard(m: Machine, /, *args: Any, **options: Any) -> None:
-        _FIELD_OPTIONS(m, **options)
-        if options.get("default_factory", list) not in (list, dict, set, tuple, str, int, float):
-            raise TypeError("default_factory must be list, dict or set in a plan")
-        if not isinstance(options.get("pattern", ""), str):
-            raise TypeError("pattern must be a string")
-
-    def apply(*args: Any, **options: Any) -> Any:
-        return make(*map(plain, args), **{key: plain(value) for key, value in options.items()})
-
-    return Builtin(name, pure(apply, guard))
+CLASS_METHODS["model_json_schema"] = _json_schema
 
 
-class _DataclassField(dataclasses.Field):  # type: ignore[type-arg]
-    __slots__ = ()
+def _changed(m: Machine, record: Pair, changes: Iterable[tuple[str, Pair]], pick: Label) -> Pair:
+    """A shallow copy of a record, with other values in some of its fields."""
+    old = record[0]
+    opened(old)
+    new = Record(old.source, dict(old.data), old.rest, old.trusted)
+    new.labels, new.exposed, new.inner = dict(old.labels or {}), TRUSTED, TRUSTED
+    new.assigned = old.assigned
+    m.risked(None, pick)
+    for name, pair in changes:
+        if name not in new.data:
+            raise Thrown(TypeError(f"{type_name(old)} has no field {name!r}"), pick.written)
+        new.set(name, *pair)
+        new.assigned |= {name}
+    m.change(new, join(outer(*record), pick).choice)
+    return new, record[1].choice
 
-    def __repr__(self) -> str:
-        # Its own text has addresses in it.
-        return "field()" if self.default is dataclasses.MISSING else f"field({self.default!r})"
+
+@method("model_copy", Record)
+def _model_copy(m: Machine, self: Pair, /, *, update: Pair = NOTHING, deep: Pair = NOTHING) -> Pair:
+    changes = Dict()
+    if update[0] is not None:
+        merge(m, changes, *update)
+    pick = join_all([changes.shape, update[1], outer(*deep), *map(changes.key_label, changes)])
+    m.reach([(self[0], rules.SHARE), (update[0], rules.SHARE)], pick.choice)
+    if deep[0]:
+        copy, label = _copied(m, self)
+        self = boxed(copy, label), label
+    pairs = [(key, (value, changes.label_of(key))) for key, value in changes.items()]
+    return _changed(m, self, pairs, pick)
 
 
-def _dataclass_field(**options: Any) -> Any:
-    made = dataclasses.field(**options)
-    made.__class__ = _DataclassField
-    return made
+def _replace(m: Machine, record: Pair, /, **changes: Pair) -> Pair:
+    if not dataclasses.is_dataclass(kind(record[0])):
+        raise TypeError("replace() should be called on dataclass instances")
+    pick = join_all(keyword(key)[1] for key in changes)
+    m.reach([(record[0], rules.SHARE)], pick.choice)
+    return _changed(m, record, changes.items(), pick)
+
+
+def _cast(m: Machine, /, typ: Pair, val: Pair) -> Pair:
+    return val
+
+
+method("errors", ValidationError)(pure(ValidationError.errors))
+method("error_count", ValidationError)(pure(ValidationError.error_count))
 
 
 def _decorator_only(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
@@ -254,6 +305,7 @@ _TYPING = {
     "Mapping": dict,
     "NamedTuple": _NAMED_TUPLE,
     "Optional": typing.Optional,
+    "cast": Builtin("cast", _cast),
     "Sequence": list,
     "Set": set,
     "Tuple": tuple,
@@ -265,10 +317,9 @@ module(
     "pydantic",
     {
         "BaseModel": BaseModel,
-        "EmailStr": pydantic.EmailStr,
-        "Field": _field("Field", pydantic.Field),
         "ValidationError": ValidationError,
-    },
+    }
+    | PYDANTIC,
 )
 module(
     "enum",
@@ -279,7 +330,8 @@ module(
     {
         "asdict": Builtin("asdict", asdict),
         "dataclass": Builtin("dataclass", _decorator_only),
-        "field": _field("field", _dataclass_field),
+        "field": DATACLASS_FIELD,
+        "replace": Builtin("replace", _replace),
     },
 )
 module(
@@ -288,4 +340,4 @@ module(
     | {"namedtuple": Builtin("namedtuple", _namedtuple)},
 )
 for _name in ("typing", "pydantic", "enum", "dataclasses", "collections"):
-    NAMES |= MODULES[_name].members
+    NAMES |= {key: value for key, value in MODULES[_name].members.items() if key != "replace"}
