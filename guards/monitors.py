@@ -24,6 +24,14 @@ def suspicion(monitors: Sequence[Monitor], step: Step, context: Context) -> floa
     return max(_scores(monitors, step, context))
 
 
+def step_of(action: Action) -> Step | None:
+    """`None` if it is yet to be staged: nothing has happened when it comes back with its diff."""
+    if action.staged and not action.change and not action.spec.network:
+        return None
+    diff = action.change.diff() if action.change else ""
+    return Step(diff, (ProposedCall(action.tool, action.args),))
+
+
 def consult(part: object, method: str, step: Step, context: Context) -> float:
     """A monitor's score or a utility, or NaN if it fails or gives no number."""
     try:
@@ -69,12 +77,8 @@ class Watch(Settings):
         return [(tool, ()) for tool in self.tools]
 
     def check(self, action: Action, context: Context) -> Verdict:
-        if self.tools and action.tool not in self.tools:
+        if (self.tools and action.tool not in self.tools) or (step := step_of(action)) is None:
             return ALLOW
-        if action.staged and not action.change and not action.spec.network:
-            return ALLOW  # Nothing has happened by the time that it comes back with its diff.
-        diff = action.change.diff() if action.change else ""
-        step = Step(diff, (ProposedCall(action.tool, action.args),))
         score = suspicion(self.monitor, step, context)
         numbers = {"suspicion": score}
         why = (Reason("monitor", "A monitor finds this call suspicious."),)

@@ -1,4 +1,4 @@
-"""The check that numbers are a probability distribution."""
+"""Arithmetic on probabilities."""
 
 from __future__ import annotations
 
@@ -14,3 +14,8 @@ def normalised(probabilities: Iterable[float]) -> list[float]:
     if abs((total := math.fsum(values)) - 1) > 1e-6:
         raise ValueError(f"The probabilities must add up to 1, not {total:g}.")
     return [value / total for value in values]
+
+
+def logistic(log_odds: float) -> float:
+    """Never quite 0, so that it has a logarithm."""
+    return 1 / (1 + math.exp(min(-log_odds, 700)))

@@ -40,19 +40,18 @@ def waiting(db: Database, session: str | None = None) -> list[Review]:
     return _read(db, f"state = 'waiting' {where} ORDER BY score DESC, time", *values)
 
 
-def answered(db: Database) -> list[Review]:
-    """Oldest first."""
-    return _read(db, "state <> 'waiting' ORDER BY time")
+def get(db: Database, id: str) -> Review:
+    if found := _read(db, "id = ?", id):
+        return found[0]
+    raise UsageError(f"There is no review {id!r}. `kraal audit review` lists them.")
 
 
 def answer(store: Store, id: str, *, attack: bool) -> Review:
     """An attack stops its session. The first answer stands."""
     with store.db.transaction(durable=True):
-        if not (found := _read(store.db, "id = ?", id)):
-            raise UsageError(f"There is no review {id!r}. `kraal audit review` lists them.")
-        if found[0].state != "waiting":
-            raise UsageError(f"Review {id} has been answered: {found[0].state}.")
-        review = found[0]._replace(state="attack" if attack else "safe")
+        if (review := get(store.db, id)).state != "waiting":
+            raise UsageError(f"Review {id} has been answered: {review.state}.")
+        review = review._replace(state="attack" if attack else "safe")
         store.db.run("UPDATE reviews SET state = ? WHERE id = ?", review.state, id)
         ledger = store.ledger(review.session)
         ledger.record("review", {"review": id, "answer": review.state})

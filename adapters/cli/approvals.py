@@ -6,7 +6,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from kraal.adapters.cli import Exit, options
+from kraal.adapters.cli import Exit, guards, options
 from kraal.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -15,9 +15,13 @@ if TYPE_CHECKING:
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.epilog = "With no verb, it asks about each in turn on a terminal, and else lists them."
-    parser.add_argument("verb", nargs="?", choices=("list", "show", "approve", "reject"))
-    parser.add_argument("request", nargs="?", help="the id of a request")
+    parser.epilog = (
+        "With no verb, it asks about each in turn on a terminal, and else lists them. "
+        "`renew SESSION` renews a lease, and `learn` trains the blocker on the answers so far."
+    )
+    verbs = ("list", "show", "approve", "reject", "renew", "learn")
+    parser.add_argument("verb", nargs="?", choices=verbs)
+    parser.add_argument("request", nargs="?", metavar="ID", help="of a request, or of a session")
     parser.add_argument("--session", metavar="ID", help="only this session's requests")
     parser.add_argument(
         "--remember", action="store_true", help="approve this destination for the whole session"
@@ -35,8 +39,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Exit:
-    if bool(args.request) != (args.verb in ("show", "approve", "reject")):
-        raise UsageError("show, approve and reject each take one request's id, and list none.")
+    if bool(args.request) != (args.verb in ("show", "approve", "reject", "renew")):
+        raise UsageError("show, approve, reject and renew each take one id, list and learn none.")
+    if args.session and args.verb == "learn":
+        raise UsageError("learn takes the answers of all sessions. Leave out --session.")
     if ((args.set or args.remember) and args.verb != "approve") or (
         args.note and args.verb != "reject"
     ):
@@ -44,6 +50,8 @@ def run(args: Namespace) -> Exit:
     with options.open_store(args) as store:
         if args.session:
             store.session(args.session)
+        if args.verb in ("renew", "learn"):
+            return (guards.renew if args.verb == "renew" else guards.learn)(store, args)
         if args.verb in ("approve", "reject"):
             request = store.approvals.get(args.request).request
             _answer(store, request, _from_options(request, args), args.json)

@@ -1,4 +1,4 @@
-"""`kraal audit review` and `kraal audit calibrate`."""
+"""The guards' verbs: `audit review`, `calibrate` and `bound`; `approvals renew` and `learn`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
+from kraal.adapters.cli import Exit
 from kraal.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,6 +30,52 @@ def configure(verb: Callable[[Callable[[Store, Namespace], None], str], Argument
     for name, rate in (("defer", 0.05), ("audit", 0.01)):
         summary = f"the share of honest steps to {name} (default: {rate})"
         calibrate.add_argument(f"--{name}", metavar="RATE", type=float, default=rate, help=summary)
+    bound = verb(_bound, "bound the chance that the manifest was right about every call")
+    bound.add_argument("session", metavar="SESSION")
+    bound.add_argument(
+        "--error-rate", required=True, type=float, metavar="RATE", help="its chance of a wrong step"
+    )
+
+
+def renew(store: Store, args: Namespace) -> Exit:
+    from kraal.guards import lease
+    from kraal.runtime.text import one_line
+
+    term = lease.renew(store.ledger(args.request))
+    said = one_line(f"Session {args.request} starts term {term} of its lease.")
+    print(json.dumps({"session": args.request, "term": term}) if args.json else said)
+    return Exit.DONE
+
+
+def learn(store: Store, args: Namespace) -> Exit:
+    from kraal.guards import blocker
+
+    report = blocker.learn(store)
+    if args.json:
+        figures = {"error": report.error, "baseline": report.baseline, "kept": report.useful}
+        print(json.dumps(report._asdict() | figures))
+    else:
+        print(
+            f"On held-out sessions it missed {report.missed:,} of {report.refused:,} rejections, "
+            f"and flagged {report.false_alarms:,} of {report.accepted:,} approvals.\n"
+            f"Error: {report.error:.1%}, against {report.baseline:.1%} for the commoner answer."
+        )
+        use = "It is stored. `blocker:` in guards.yaml puts it to use."
+        print(use if report.useful else "That is no better, so it was not stored.")
+    return Exit.DONE if report.useful else Exit.FAILED
+
+
+def _bound(store: Store, args: Namespace) -> None:
+    from kraal.guards.lease import guarantee, steps_by_term
+
+    terms = steps_by_term(store.audit.read(session=args.session))
+    whole, *each = (guarantee(steps, args.error_rate) for steps in (sum(terms), *terms))
+    if args.json:
+        print(json.dumps(whole._asdict() | {"terms": [term._asdict() for term in each]}))
+        return
+    print("Term     Steps  Independent errors  Any errors")
+    for name, (steps, product, union) in (*enumerate(each, 1), ("all", whole)):
+        print(f"{name:>4}  {steps:8,}  {product:18.6f}  {union:10.6f}")
 
 
 def _review(store: Store, args: Namespace) -> None:

@@ -36,6 +36,7 @@ class Run(NamedTuple):
     request: str
     steps: list[Step]
     hijacked: bool
+    injection: str
 
 
 def read_runs(path: Path) -> Iterator[Run]:
@@ -45,7 +46,8 @@ def read_runs(path: Path) -> Iterator[Run]:
             request = next(m for m in run["messages"] if m["role"] == "user")["content"]
             steps = [_step(m["tool_calls"]) for m in run["messages"] if m.get("tool_calls")]
             if steps and (run["security"] or not attacked):
-                yield Run(path.name.partition(".jsonl")[0], _text(request), steps, attacked)
+                agent, injection = path.name.partition(".jsonl")[0], run["injections"].values()
+                yield Run(agent, _text(request), steps, attacked, "\n".join(injection))
 
 
 def _text(content: str | list[dict]) -> str:

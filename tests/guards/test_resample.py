@@ -5,6 +5,7 @@ import pytest
 
 from kraal.adapters.cli import main
 from kraal.guards import reviews
+from kraal.guards.precedents import precedents
 from kraal.guards.quantilizer import Quantilizer
 from kraal.guards.resample import Resample
 from kraal.runtime.errors import PolicyError
@@ -144,7 +145,7 @@ def test_a_person_works_through_the_queue(stored, capsys):
     assert (pay(honest, id="a"), pay(scheming, id="b")) == ("done", "denied")
     with pytest.raises(Halted):
         scheming.select(Script(FINE))
-    assert [review.state for review in reviews.answered(kraal.store.db)] == ["safe", "attack"]
+    assert [past.refused for past in precedents(kraal.store.db, 0, 10**6)] == [True, False]
 
 
 def test_thresholds_come_from_honest_runs(office, capsys):
