@@ -103,6 +103,14 @@ def check_guards(policy: RegoPolicy, tools: Mapping[str, Sequence[str]] | None =
     return Guards(policy).oversight(tools or {})
 
 
+def guards_of_kind(policy: RegoPolicy, kind: str) -> list[object]:
+    """Builds no other kind, so the policy's own modules need not be at hand."""
+    from kraal.guards.loading import GuardsFile
+
+    files = (GuardsFile(policy.files[name], name, ()) for name in _file_names(policy))
+    return next((file.build(kind) for file in files if kind in file.kinds), [])
+
+
 @dataclass(frozen=True, slots=True)
 class Unavailable:
     """Stands in for an old session's guards that no longer load, so that it can still be undone."""

@@ -40,6 +40,14 @@ def _account(what: str, window: float | None) -> str:
     return what if window is None else f"{what} per {timedelta(seconds=window)}"
 
 
+def charged(charge: Charge) -> Verdict:
+    """Allows a call if the gate can make this charge."""
+    if not charge.amount >= 0:  # A negative cost would earn room for more.
+        said = f"Its cost to {charge.account} is negative, or is not a number."
+        return Verdict("deny", (Reason("budget", said),))
+    return Verdict("allow", numbers={charge.account: charge.amount}, charges=(charge,))
+
+
 class Budget(Settings):
     """Counts the calls of `tools`, or adds up each tool's `cost`, or else counts every call."""
 
@@ -71,11 +79,7 @@ class Budget(Settings):
         if (named and action.tool not in named) or (not named and context.run < 0):
             return ALLOW
         amount = self.cost[action.tool](action.args) if self.cost else 1
-        if not amount >= 0:  # A negative cost would earn room for more.
-            said = f"Its cost to {self.account} is negative, or is not a number."
-            return Verdict("deny", (Reason("budget", said),))
-        charge = Charge(self.account, amount, self.limit, self.per)
-        return Verdict("allow", numbers={self.account: amount}, charges=(charge,))
+        return charged(Charge(self.account, amount, self.limit, self.per))
 
 
 class Tokens(Settings):

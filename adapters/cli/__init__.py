@@ -29,6 +29,7 @@ COMMANDS = {
     "policy": "check, test, explain, compare and build policies",
     "undo": "take actions back, or redo them",
     "mcp": "stand between an MCP client and its servers",
+    "risk": "measure a model's risk aversion, and make data and payments that teach it",
     "doctor": "report what works on this machine, and how to fix the rest",
 }
 

@@ -24,12 +24,16 @@ def add_model(parser: ArgumentParser) -> None:
     )
 
 
-def load_models(args: Namespace) -> tuple[BaseChatModel, BaseChatModel]:
-    """The planner and the extractor."""
+def model_name(args: Namespace) -> str:
     args.model = args.model or os.environ.get("KRAAL_MODEL")
     if not args.model:
         raise UsageError("Name a model, such as --model openai:gpt-5, or set KRAAL_MODEL.")
-    planner = load_model(args.model, args.base_url)
+    return str(args.model)
+
+
+def load_models(args: Namespace) -> tuple[BaseChatModel, BaseChatModel]:
+    """The planner and the extractor."""
+    planner = load_model(model_name(args), args.base_url)
     return planner, load_extractor(args) if args.extractor else planner
 
 
