@@ -15,10 +15,10 @@ from kraal.runtime.oversight import Context
 FILES = 30_000
 TEXT = "".join(f"value_{n} = compute({n})\n" for n in range(80))
 CASES = [
-    ("create 3 files", "for f in a b c; do echo {n} > $f{n}; done", 100),
-    ("append to 3 files of 2 KB", "for f in few/*; do echo {n} >> $f; done", 100),
-    ("edit 3 files of 2 KB", "sed -i '40s/(.*/(x{n})/' few/*", 100),
-    ("delete 3 files", "rm few/*", 100),
+    ("create 3 files", "for f in a b c; do echo {n} > $f.{n}; done", 40),
+    ("append to 3 files of 2 KB", "for f in few/*; do echo {n} >> $f; done", 40),
+    ("edit 3 files of 2 KB", "sed -i '40s/(.*/(x{n})/' few/*", 40),
+    ("delete 3 files", "rm few/*", 40),
     (f"delete {FILES:,} built files", "rm -r build", 1),
     (f"delete {FILES:,} tracked files", "rm -r src", 1),
     (f"move {FILES:,} tracked files", "mv src app", 1),
