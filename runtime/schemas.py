@@ -72,7 +72,10 @@ def schema_tool(
             raise ValidationError.from_exception_data(name, found)
         return to_jsonable_python(defaults()) | args  # type: ignore[no-any-return]
 
-    return Tool(name, description, tuple(properties), lambda: schema, validate, run, returns)
+    names = tuple(properties)
+    return Tool(
+        name, description, names, lambda: schema, validate, run, returns, rewrites=lambda: False
+    )
 
 
 _OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")

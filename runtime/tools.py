@@ -17,6 +17,16 @@ from kraal.runtime.errors import UsageError
 from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.protocols import Stager
 
+_CHECKS = frozenset(
+    "any bool date datetime default dict float int list literal model model-field "  # noqa: SIM905
+    "model-fields none nullable set str tuple typed-dict typed-dict-field union".split()
+)
+_CHANGES = (
+    *("to_lower", "to_upper", "strip_whitespace", "str_to_lower", "str_to_upper"),
+    *("str_strip_whitespace", "default_factory", "validation_alias", "serialization_exclude"),
+    *("custom_init", "post_init"),
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Tool:
@@ -37,6 +47,8 @@ class Tool:
     """Applies if the manifest has no entry. Only Kraal's own tools bring one."""
     asks: Callable[[Mapping[str, Any]], bool | Awaitable[bool]] | None = None
     """Whether its framework wants approval for these arguments, which the gate then asks for."""
+    rewrites: Callable[[], bool] = lambda: True
+    """Whether `validate` may run the tool's own code or change text, and not only check types."""
 
     @staticmethod
     def from_function(function: Callable[..., Any], name: str | None = None) -> Tool:
@@ -82,7 +94,22 @@ class Tool:
             validate=lambda args: defaults | adapter().validate_python(args),
             run=function,
             returns=hints.get("return", Any),
+            rewrites=cache(lambda: rewrites(adapter().core_schema)),
         )
+
+
+def rewrites(schema: Any) -> bool:
+    """`Tool.rewrites` for a core schema of pydantic's."""
+    if isinstance(schema, list | tuple):
+        return any(map(rewrites, schema))
+    if not isinstance(schema, dict):
+        return False
+    if not isinstance(schema.get("type"), str):  # Fields by name.
+        return rewrites([*schema.values()])
+    options = schema | schema.get("config", {})
+    if schema["type"] not in _CHECKS or any(map(options.get, _CHANGES)):
+        return True
+    return rewrites([part for key, part in schema.items() if key not in ("metadata", "default")])
 
 
 def plan_name(name: str) -> str:

@@ -57,7 +57,7 @@ class Wrapped:
             self._function if self._plain else None,
             self._returns(),
         )
-        return replace(made, validate=self._validate) if self.typed else made
+        return replace(made, validate=self._validate, rewrites=lambda: True) if self.typed else made
 
     def _validate(self, args: Mapping[str, Any]) -> dict[str, Any]:
         return self.for_gate(self.tool.args_validator.validate_python(dict(args)))

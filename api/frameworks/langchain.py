@@ -28,7 +28,7 @@ from pydantic import create_model
 
 from kraal.runtime.schemas import schema_tool
 from kraal.runtime.threads import wait
-from kraal.runtime.tools import Tool
+from kraal.runtime.tools import Tool, rewrites
 
 _ONE_STRING = {"properties": {"tool_input": {"type": "string"}}, "required": ["tool_input"]}
 
@@ -57,7 +57,16 @@ def from_langchain(tool: BaseTool) -> Tool:
     if tool.response_format == "content_and_artifact":
         returns = getattr(returns, "__args__", (Any,))[0]
     parameters, schema = call.parameters, lambda: call.schema
-    return Tool(tool.name, tool.description, parameters, schema, call.validate, call, returns)
+    return Tool(
+        tool.name,
+        tool.description,
+        parameters,
+        schema,
+        call.validate,
+        call,
+        returns,
+        rewrites=lambda: call.rewrites,
+    )
 
 
 class LangChainCall:
@@ -88,6 +97,11 @@ class LangChainCall:
     def schema(self) -> dict[str, Any]:
         described = _ONE_STRING if self._one_string else self.tool.tool_call_schema
         return described if isinstance(described, dict) else model_json_schema(described)
+
+    @cached_property
+    def rewrites(self) -> bool:
+        core = getattr(self._model, "__pydantic_core_schema__", None)
+        return self._model is not None and (not isinstance(core, dict) or rewrites(core))
 
     def from_model(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """Those of a model's arguments that LangChain would not ignore or overwrite."""
