@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from types import MappingProxyType
@@ -51,6 +51,16 @@ class RegoPolicy:
         self._by_input = lru_cache(maxsize=512)(self._judge)
 
     def decide(self, action: Action) -> Verdict:
+        return self._decide(action, logged=self._server is not None)
+
+    def foresee(self, action: Action, unknown: Collection[str]) -> Verdict | str:
+        for read in self.program.reads:
+            for part in sorted(unknown):
+                if not read or f"{part}.".startswith(f"{read}.") or read.startswith(f"{part}."):
+                    return part
+        return self._decide(action, logged=False)
+
+    def _decide(self, action: Action, *, logged: bool) -> Verdict:
         if self._stock_only:
             summary = facts.summarise(action, named=False)
             answer = self._judge_summary(summary) if action.change else self._by_summary(summary)
@@ -59,8 +69,8 @@ class RegoPolicy:
             self._check_collections(action.tool, document["args"])
             encoded = facts.encode(document)
             # A server sees every call, so that its decision log is whole.
-            fresh = self._server or len(encoded) > _MAX_REMEMBERED_BYTES
-            answer = self._judge(encoded) if fresh else self._by_input(encoded)
+            fresh = logged or len(encoded) > _MAX_REMEMBERED_BYTES
+            answer = self._judge(encoded, logged) if fresh else self._by_input(encoded)
         decision, reasons = answer
         if not reasons:
             return ALLOW
@@ -88,13 +98,13 @@ class RegoPolicy:
     def _judge_summary(self, summary: facts.Summary) -> Answer:
         return self._judge(facts.encode(facts.document(summary)))
 
-    def _judge(self, encoded: bytes) -> Answer:
+    def _judge(self, encoded: bytes, logged: bool = False) -> Answer:
         try:
             result = self._embedded.evaluate(encoded)
         except Aborted as error:
             raise PolicyError(f"The policy gave no decision: {self._explain(error)}.") from None
         answer = self._answer(result)
-        if self._server:
+        if self._server and logged:
             self._server.confirm(encoded, lambda other: _gist(self._answer(other)) == _gist(answer))
         return answer
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Protocol
 
 from kraal.runtime.actions import Action, Change, Verdict
@@ -19,6 +19,13 @@ class Policy(Protocol):
 
     def decide(self, action: Action) -> Verdict:
         """Raises `PolicyError` on anything but a clear decision."""
+
+    def foresee(self, action: Action, unknown: Collection[str]) -> Verdict | str:
+        """As `decide`, for a call that is not being made and so is logged nowhere.
+
+        `unknown` has the parts of `input` that are stand-ins, such as `args.amount`. If the
+        operator's rules read one, there is no verdict, and that part is returned.
+        """
 
 
 class Staged(Protocol):
