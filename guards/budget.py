@@ -14,6 +14,7 @@ from kraal.guards.formulas import Amount
 from kraal.guards.settings import Settings, Several
 from kraal.runtime.actions import ALLOW, Action, Charge, Reason, Verdict
 from kraal.runtime.oversight import Context, Halted, Sampler, Step
+from kraal.runtime.tools import Tool
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)? *([a-z]+)")
@@ -72,6 +73,9 @@ class Budget(Settings):
     def mentions(self) -> Iterable[tuple[str, Collection[str]]]:
         costed = [(tool, formula.arguments) for tool, formula in self.cost.items()]
         return costed or [(tool, ()) for tool in self.tools]
+
+    def concerns(self, tool: Tool) -> bool:
+        return tool.name in (self.tools or self.cost or [tool.name])
 
     def check(self, action: Action, context: Context) -> Verdict:
         # A limit on all calls is meant for the agent, and must not bar a person's undo.

@@ -103,6 +103,14 @@ class Orderer(Protocol):
         """The tools whose calls must not overlap within a session."""
 
 
+@runtime_checkable
+class Narrow(Protocol):
+    """A guard may say which tools it leaves alone, so that plans of those can be certified."""
+
+    def concerns(self, tool: Tool) -> bool:
+        """False only if it allows every call of the tool, with no charge."""
+
+
 class Oversight(NamedTuple):
     guards: tuple[Guard, ...] = ()
     selectors: tuple[Selector, ...] = ()

@@ -6,10 +6,14 @@ from kraal.adapters.terminal.entries import facts
 from kraal.runtime.actions import ALLOW, Action, Verdict
 from kraal.runtime.ledger import Call, Ledger
 from kraal.runtime.oversight import Context
+from kraal.runtime.tools import Tool
 
 
 class KeepDiffs:
     """A guard that has no opinion."""
+
+    def concerns(self, tool: Tool) -> bool:
+        return False
 
     def check(self, action: Action, context: Context) -> Verdict:
         if action.change and action.change.entries:

@@ -16,6 +16,7 @@ from kraal.guards.settings import Settings, Several
 from kraal.runtime.actions import ALLOW, Action, Charge, Reason, Verdict
 from kraal.runtime.oversight import Context
 from kraal.runtime.survey import FolderSurvey, Loss
+from kraal.runtime.tools import Tool
 
 Points = Annotated[float, Field(ge=0)]
 Limit = Annotated[float, Field(gt=0)] | None
@@ -47,6 +48,9 @@ class Impact(Settings):
     @cached_property
     def account(self) -> str:
         return f"the impact ({self.baseline}, {self.measure})".replace("_", " ")
+
+    def concerns(self, tool: Tool) -> bool:
+        return tool.stager is not None
 
     def check(self, action: Action, context: Context) -> Verdict:
         change, ledger = action.change, context.ledger
