@@ -90,6 +90,11 @@ def extract(
     return replace(result, value=adapter.validate_json(result.value))
 
 
+def extracted(inputs: Label, call: str) -> Label:
+    """A model can spell anything from what outsiders merely picked."""
+    return inputs | Label((call,), Level.TRUSTED if inputs.trusted else Level.UNTRUSTED)
+
+
 def _ask(
     extractor: Extractor | None,
     question: Extraction,
@@ -113,8 +118,7 @@ def _ask(
             reply = error
     with ledger.db.transaction():
         call = ledger.save(call)
-        # A model can spell anything from what outsiders merely picked.
-        label |= Label((call.id,), Level.TRUSTED if label.trusted else Level.UNTRUSTED)
+        label = extracted(label, call.id)
         body: dict[str, Any] = {"label": label_body(label)}
         if isinstance(reply, str):
             if bits is not None:

@@ -8,7 +8,7 @@ wrong before `Admission.admit` returns, the call does not take effect.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,11 +22,11 @@ from kraal.runtime.bits import bits_of
 from kraal.runtime.dispatch import Dispatch, recorded
 from kraal.runtime.errors import KraalError, NoSandboxError, StoreError
 from kraal.runtime.flows import Flows
-from kraal.runtime.labels import TRUSTED, Labelled, join_all
+from kraal.runtime.labels import TRUSTED, Label, Labelled, join_all
 from kraal.runtime.ledger import Call
 from kraal.runtime.manifest import UNDECLARED, ToolSpec
 from kraal.runtime.oversight import Context, Guard, Orderer
-from kraal.runtime.plan.host import CallError
+from kraal.runtime.plan.host import CallError, Site
 from kraal.runtime.protocols import Staged, Stager
 from kraal.runtime.results import Result
 from kraal.runtime.stops import Diverged
@@ -106,12 +106,12 @@ class Gate:
             values = args = arguments.validate(tool, given)
         except CallError as error:
             args, values = error, {name: argument.value for name, argument in given.items()}
-        digest = self._ledger.digest(tool.name, dict(sorted(values.items())))
+        digest = self.digest(tool, values)
         while (call := self._ledger.find(attempt.run, attempt.key)) and call.digest != digest:
             # A default such as a fresh id is not a difference: the first one stands.
             first = call.action(self._policy.manifest)
             kept = values | {k: v for k, v in first.args.items() if k not in given} if first else {}
-            if self._ledger.digest(tool.name, dict(sorted(kept.items()))) == call.digest:
+            if self.digest(tool, kept) == call.digest:
                 args = kept
                 break
             if attempt.run > 0:
@@ -191,31 +191,41 @@ class Gate:
         return staged
 
     def _action(self, attempt: Attempt, given: Given, args: dict[str, Any]) -> Action:
-        tool, site, call = attempt.tool, attempt.site, attempt.call
-        spec = self.spec(tool)
+        tool, call = attempt.tool, attempt.call
         labels = {name: argument.label for name, argument in given.items() if name in args}
         if len(labels) < len(given):
             # Validation renamed or dropped one, so there is no telling where its value went.
             labels = dict.fromkeys(args, join_all(argument.label for argument in given.values()))
-        writes = spec.effect in ("write", "send")
+        action = self.action(tool, args, labels, attempt.author, attempt.site)
+        action.id = call.id if call.number else ""
+        action.repeat = action.spec.effect in ("write", "send") and (
+            call.digest in attempt.done_before or self._ledger.is_unknown(call.digest)
+        )
+        return action
+
+    def action(
+        self, tool: Tool, args: dict[str, Any], labels: dict[str, Label], author: Label, site: Site
+    ) -> Action:
+        """The facts about a call that need no look at the ledger."""
+        spec = self.spec(tool)
         return Action(
             tool=tool.name,
             spec=spec,
             args=args,
             labels=labels,
-            session=call.session,
-            id=call.id if call.number else "",
+            session=self._ledger.session,
             mode=self._mode,
             declared=spec is not UNDECLARED,
             control=site.control,
-            author=attempt.author,
+            author=author,
             progress=site.progress,
             staged=tool.stager is not None,
             undoable=not spec.network and (tool.stager is not None or spec.undo is not None),
-            repeat=writes
-            and (call.digest in attempt.done_before or self._ledger.is_unknown(call.digest)),
             line=site.line or None,
         )
+
+    def digest(self, tool: Tool, args: Mapping[str, Any]) -> str:
+        return self._ledger.digest(tool.name, dict(sorted(args.items())))
 
     def _judge(self, attempt: Attempt, given: Given) -> Verdict:
         action, tool = attempt.action, attempt.tool

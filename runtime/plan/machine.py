@@ -68,6 +68,10 @@ class Machine(Budget):
     def roots(self) -> list[Any]:
         return [self.variables, self.output, self.dropped]
 
+    def lasting(self) -> tuple[Label, bool]:
+        """What earlier plans leave to the next: its first `progress`, and whether it must flush."""
+        return self._watched, self._always_flush
+
     def control(self) -> Label:
         if self.outer is TRUSTED is self.risk:
             return self.pc

@@ -91,6 +91,9 @@ MUTATORS = _names(
 FRESH = _names("Counter OrderedDict defaultdict deque dict list set sorted")
 """The functions whose result is a new container, with all of its labels inside it."""
 
+LAZY = _names("defaultdict elements enumerate filter finditer iter map reversed zip")
+"""The functions and methods whose result changes, or runs code, when it is only read."""
+
 SCALAR = _names("bool float int len repr str")
 """The functions whose result holds nothing and cannot be changed."""
 

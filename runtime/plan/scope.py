@@ -37,10 +37,12 @@ class Scope:
 
     def __init__(self, tools: Mapping[str, Any], limits: Limits = _DEFAULT_LIMITS) -> None:
         self._limits = limits
-        self._machine = Machine(limits)
+        self.machine = Machine(limits)
         self._tools = {name: type_of(declared) for name, declared in tools.items()}
         self._history = History()
         self._types: dict[str, Type] = {}
+        self._analysed: dict[str, tuple[Names, Regions, Inference, Compiled]] = {}
+        """The plan that may be run next. It holds only while the variables stay as they are."""
         self._latest: tuple[Pair, Type] = NOTHING, ANY
         classes = {}
         for name, each in classes_in(list(self._tools.values())).items():
@@ -58,7 +60,7 @@ class Scope:
         except Refused as refusal:
             failure = Failure(refusal.line, "refused", refusal.error, refusal.message, TRUSTED)
             return Run(None, TRUSTED, Labelled("", TRUSTED), failure)
-        execution = _Execution(self._machine, plan, self._builtins, host)
+        execution = _Execution(self.machine, plan, self._builtins, host)
         try:
             result, (value, label) = execution.finish()
         except HostFault as fault:
@@ -66,7 +68,7 @@ class Scope:
             raise fault.args[0] from None
         except LimitExceeded as limit:
             found = origin_of(limit)
-            label = execution.stop(self._machine.progress)
+            label = execution.stop(self.machine.progress)
             failure = Failure(found and found[0].line, "limit", "LimitExceeded", str(limit), label)
             return Run(None, label, execution.printed(), failure)
         except _Failed as failed:
@@ -87,7 +89,7 @@ class Scope:
         self._define(name, (boxed(*value), value.label), ANY)
 
     def _define(self, name: str, pair: Pair, declared: Type) -> None:
-        m = self._machine
+        m, self._analysed = self.machine, {}
         cell = m.variables.setdefault(name, Cell())
         cell.value, cell.label = pair
         if cell.watch:
@@ -95,14 +97,23 @@ class Scope:
         self._history.variables.setdefault(name, Variable(name, Body(""), True)).scalar = False
         self._types[name] = declared
 
-    def _compile(self, source: str) -> tuple[Compiled, Type]:
+    def analyse(self, source: str) -> tuple[Names, Regions]:
+        """What the compiler makes of a plan, which is not run. Raises `Refused`."""
+        self._analysed = {source: self._translate(source)}
+        return self._analysed[source][:2]
+
+    def _translate(self, source: str) -> tuple[Names, Regions, Inference, Compiled]:
         try:
             names = Names(parse(source, self._limits), self._builtins, self._history, self._limits)
             regions = Regions(names, self._tools.keys())
             types = Inference(names, regions, self._tools, self._types)
-            plan = compile_plan(names, regions)
+            return names, regions, types, compile_plan(names, regions)
         except RecursionError:
             raise too_nested(None) from None
+
+    def _compile(self, source: str) -> tuple[Compiled, Type]:
+        ready, self._analysed = self._analysed.get(source), {}
+        names, _, types, plan = ready or self._translate(source)
         names.remember()
         self._types |= types.variables
         return plan, types.result
