@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from kraal.runtime.labels import TRUSTED, Label, Labelled
 from kraal.runtime.plan.host import Run, Stop
 from kraal.runtime.showing import as_text
 from kraal.runtime.stops import Denied, Waiting
+from kraal.runtime.verification import Forecast
 
 Status = Literal["done", "waiting", "denied", "failed"]
 
@@ -77,6 +79,13 @@ def of_stop(stop: Stop, label: Label, line: int = 0) -> Outcome:
     if isinstance(stop, Denied):
         return Outcome("denied", None, label, where + stop.for_model, message)
     return Outcome("failed", None, label, message, message)
+
+
+def of_denial(call: Forecast, parameters: Collection[str]) -> Outcome:
+    """For a plan that was not run, since it is sure to be denied at this call."""
+    denied = Denied(call.tool, call.reasons, parameters)
+    said = f"Nothing ran, because line {call.line} would be denied: "
+    return Outcome("denied", None, TRUSTED, said + denied.for_model, said + str(denied))
 
 
 def _clip(text: str) -> str:

@@ -78,7 +78,7 @@ def run_plan(session: Session, plan: str, id: str | None = None) -> Outcome:
     if failures >= MAX_FAILURES and not resumed:
         said = f"{failures} plans have failed, so no more are run. Tell the user what is left."
         return Outcome("failed", for_model=said, message=said)
-    return session.run_plan(plan, id=id)
+    return session.run_plan(plan, id=id, verify=True)
 
 
 def answer(session: Session, name: str, args: Mapping[str, Any], id: str) -> Outcome:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import json
 import secrets
 import time
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -19,18 +19,22 @@ from kraal.runtime import arguments
 from kraal.runtime.attempt import NO_PLAN, Attempt, running, watcher
 from kraal.runtime.audit import label_body
 from kraal.runtime.codec import to_json
+from kraal.runtime.contract import Contract, contract_of
 from kraal.runtime.errors import StoreError, UsageError
 from kraal.runtime.extraction import Extractor, extract
 from kraal.runtime.gate import Gate
 from kraal.runtime.labels import TRUSTED, Label, Labelled, join_all
 from kraal.runtime.ledger import Ledger
-from kraal.runtime.outcomes import Outcome, dump_outcome, load_outcome, of_run, of_stop
+from kraal.runtime.outcomes import Outcome, dump_outcome, load_outcome, of_denial, of_run, of_stop
 from kraal.runtime.plan import Scope
 from kraal.runtime.plan.host import Limits, Run, Site, Stop
 from kraal.runtime.records import dump_label, load_label
 from kraal.runtime.results import Result
-from kraal.runtime.stops import Diverged, Pause, Waiting
+from kraal.runtime.stops import Contradicted, Diverged, Pause, Waiting
 from kraal.runtime.tools import Tool, plan_name
+from kraal.runtime.verification import Verification
+
+Verifier = Callable[[str, Scope], Verification]
 
 
 class PlanRun(NamedTuple):
@@ -60,9 +64,11 @@ class Runs:
         tools: Mapping[str, Tool],
         extractor: Extractor | None,
         limits: Limits,
+        enforce: bool,
     ) -> None:
         self.ledger, self.gate, self.extractor = ledger, gate, extractor
-        self._tools, self.limits = tools, limits
+        self._tools, self.limits, self.enforce = tools, limits, enforce
+        self._contracts: dict[str, Contract | None] = {}
         self._scope: Scope | None = None
         self._position = 0
 
@@ -70,11 +76,15 @@ class Runs:
     def tools(self) -> Mapping[str, Tool]:
         return {plan_name(name): tool for name, tool in self._tools.items()}
 
-    def run(self, source: str, key: str | None, author: Label) -> Outcome:
-        outer = running.get()
-        if outer and outer.run > 0 and outer.call.session == self.ledger.session:
-            raise UsageError("A plan's tool cannot run a plan in the same session. Open another.")
-        with self.ledger.db.lock(f"plan:{self.ledger.session}"):
+    def contract(self, tool: Tool) -> Contract | None:
+        if tool.name not in self._contracts:
+            self._contracts[tool.name] = contract_of(tool, self.gate.spec(tool))
+        return self._contracts[tool.name]
+
+    def run(
+        self, source: str, key: str | None, author: Label, verifier: Verifier | None = None
+    ) -> Outcome:
+        with self._turn():
             if key is None:
                 found = [run for run in self.unfinished() if run.source == source]
             else:
@@ -82,9 +92,45 @@ class Runs:
                 if found and found[0].source != source:  # Some models use one id again and again.
                     key += f":{self.ledger.digest(source)}"
                     found = read_runs(self.ledger, "key = ?", key)
-            run = found[0] if found else self._start(source, key or secrets.token_hex(8), author)
-            outcome = load_outcome(run.outcome) if run.outcome else self._execute(run)
+            verified = self._verify(source, verifier) if verifier and not found else None
+            key = key or secrets.token_hex(8)
+            run = found[0] if found else self._start(source, key, author, verified)
+            if self.enforce and verified and (denial := verified.denial):
+                denied = of_denial(denial, self._tools[denial.tool].parameters)
+                outcome = self._end(run, denied, TRUSTED, kept=False)
+            else:
+                outcome = load_outcome(run.outcome) if run.outcome else self._execute(run)
             return replace(outcome, run=run.number)
+
+    def verify(self, source: str, verifier: Verifier) -> Verification:
+        with self._turn():
+            return self._verify(source, verifier)
+
+    def _verify(self, source: str, verifier: Verifier) -> Verification:
+        scope, self._scope = self._scope, None
+        try:
+            self._scope = self._catch_up(scope)
+        except Diverged as diverged:
+            return Verification(refusal=str(diverged))
+        return verifier(source, self._scope)
+
+    def _turn(self) -> AbstractContextManager[object]:
+        outer = running.get()
+        if outer and outer.run > 0 and outer.call.session == self.ledger.session:
+            raise UsageError("A plan's tool cannot run a plan in the same session. Open another.")
+        return self.ledger.db.lock(f"plan:{self.ledger.session}")
+
+    def repeatable(self) -> dict[str, set[str]]:
+        """By tool, the digests of the side effects that a new plan would be repeating."""
+        found: dict[str, set[str]] = {}
+        for tool, digest in self.ledger.db.run(
+            "SELECT tool, digest FROM calls c WHERE session = ? AND (state = 'unknown' OR"
+            " effect = 1 AND run IN"
+            " (SELECT number FROM runs WHERE session = c.session AND status <> 'done'))",
+            self.ledger.session,
+        ):
+            found.setdefault(tool, set()).add(digest)
+        return found
 
     def unfinished(self) -> list[PlanRun]:
         """Those that wait, or whose process died, oldest first."""
@@ -94,7 +140,9 @@ class Runs:
         found = read_runs(self.ledger, "number = ?", number)
         return load_outcome(found[0].outcome) if found and found[0].outcome else None
 
-    def _start(self, source: str, key: str, author: Label) -> PlanRun:
+    def _start(
+        self, source: str, key: str, author: Label, verified: Verification | None
+    ) -> PlanRun:
         db, session = self.ledger.db, self.ledger.session
         with db.transaction():
             (last,) = db.one("SELECT max(number) FROM runs WHERE session = ?", session)
@@ -103,7 +151,8 @@ class Runs:
                 "INSERT INTO runs VALUES (?,?,?,?,?,?,?,NULL,NULL)",
                 *(session, run.number, key, to_json(source), dump_label(author), *run[4:6]),
             )
-            self.ledger.record("plan", {"run": run.number, "digest": self.ledger.digest(source)})
+            body = {"run": run.number, "digest": self.ledger.digest(source)}
+            self.ledger.record("plan", body | verified.summary() if verified else body)
         return run
 
     def _execute(self, run: PlanRun) -> Outcome:
@@ -224,7 +273,19 @@ class _Host:
         attempt = Attempt(
             found, given, run.author, str(self.calls), run.number, site, self._done_before
         )
-        return self._runs.gate.call(attempt, replay=self._replay)
+        result = self._runs.gate.call(attempt, replay=self._replay)
+        if (contract := self._runs.contract(found)) and (breach := contract.breach(result.value)):
+            self._contradicted(attempt, breach)
+        return result
+
+    def _contradicted(self, attempt: Attempt, breach: str) -> None:
+        ledger, stop = self._runs.ledger, Contradicted(attempt.tool.name, breach)
+        if not self._replay:
+            ledger.record("contradiction", {"action": attempt.call.id, "breach": breach})
+        if self._runs.enforce:
+            if not self._replay:
+                ledger.stop(f"the result of {attempt.call.id} contradicts the manifest")
+            raise stop
 
     def extract(
         self, instruction: Labelled, data: Labelled, schema: Labelled, site: Site

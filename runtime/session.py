@@ -22,6 +22,7 @@ from kraal.runtime.labels import TRUSTED, Label, Labelled, Level
 from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.outcomes import Outcome, of_stop
 from kraal.runtime.oversight import Context, Halted, Hider, Oversight, Sampler, Selected, Step
+from kraal.runtime.plan import Scope
 from kraal.runtime.plan.host import CallError, Limits, Stop
 from kraal.runtime.protocols import Policy
 from kraal.runtime.runs import Runs
@@ -31,6 +32,7 @@ from kraal.runtime.store import SessionInfo, Store
 from kraal.runtime.threads import in_thread
 from kraal.runtime.tools import Tool
 from kraal.runtime.undo import Undoer, UndoReport
+from kraal.runtime.verification import Verification
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,8 @@ class Session:
             info.mode,
             setup.enforce,
         )
-        self._runs = Runs(ledger, gate, setup.tools, setup.extractor, setup.limits)
+        self._runs = Runs(ledger, gate, setup.tools, setup.extractor, setup.limits, setup.enforce)
+        self._setup = setup
         self._undoer = Undoer(ledger, gate, policy.manifest, setup.tools)
 
     @property
@@ -83,11 +86,21 @@ class Session:
         """Record that the model has seen something which did not come through the gate."""
         self.ledger.observe(label)
 
-    def run_plan(self, source: str, *, id: str | None = None) -> Outcome:
-        """Run a plan. The same `id` again, or the source of a waiting plan, resumes that run."""
-        if not isinstance(source, str):
-            raise UsageError(f"A plan is Python source text, not {type(source).__name__}.")
-        return self._runs.run(source.removeprefix("\ufeff"), id, self.author)
+    def run_plan(self, source: str, *, id: str | None = None, verify: bool = False) -> Outcome:
+        """Run a plan. The same `id` again, or the source of a waiting plan, resumes that run.
+
+        With `verify`, a plan that is sure to be denied is denied before any of it runs.
+        """
+        return self._runs.run(_text(source), id, self.author, self._verify if verify else None)
+
+    def verify_plan(self, source: str) -> Verification:
+        """Judge every call that a plan could make if it were run next. No tool is run."""
+        return self._runs.verify(_text(source), self._verify)
+
+    def _verify(self, source: str, scope: Scope) -> Verification:
+        from kraal.runtime.verify import verify
+
+        return verify(self._setup, self._runs, source, scope)
 
     async def arun_plan(self, source: str, *, id: str | None = None) -> Outcome:
         return await in_thread(self.run_plan, source, id=id)
@@ -243,6 +256,12 @@ class Session:
                 return of_stop(stop, attempt.author)
         text = "" if attempt.payload else as_text(result.value)
         return Outcome("done", result.value, result.label, text)
+
+
+def _text(source: object) -> str:
+    if not isinstance(source, str):
+        raise UsageError(f"A plan is Python source text, not {type(source).__name__}.")
+    return source.removeprefix("\ufeff")
 
 
 @cache

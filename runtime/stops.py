@@ -49,6 +49,14 @@ class Diverged(Stop):
         )
 
 
+class Contradicted(Stop):
+    def __init__(self, tool: str, breach: str) -> None:
+        super().__init__(
+            f"The result of {tool} contradicts the manifest: {breach}. The session is stopped. "
+            "Correct the tool's return type or its entry in tools.yaml."
+        )
+
+
 class Pause(Stop):
     """Raised by an adapter when a tool stops to wait, as a framework's interrupt does.
 
