@@ -29,7 +29,9 @@ _TYPES: dict[Kind, frozenset[type]] = {
 
 class Contract(NamedTuple):
     many: bool | None
-    """A list of records or one record, if the tool declares which. It may always give `None`."""
+    """A list or one record, if the tool declares which. It may always give `None`."""
+    records: bool
+    """False for a list of ids or names."""
     fields: frozenset[str]
     """A record has at least one of these."""
     readers: tuple[str, ...]
@@ -42,6 +44,8 @@ class Contract(NamedTuple):
         if value is None:
             return None
         many = isinstance(value, list | tuple)
+        if not self.records:
+            return None if many else "it is not a list, as its type declares"
         records = value if many else [value]
         classes = set(map(type, records))
         if not all(map(_is_record, classes)) or self.many not in (None, many):
@@ -62,10 +66,12 @@ def contract_of(tool: Tool, spec: ToolSpec) -> Contract | None:
     output = spec.output
     entries = () if isinstance(output.readers, str) else output.readers
     readers = tuple(entry for entry in entries if not entry.startswith((GROUP, RESOLVER)))
-    if not readers and not output.trusted_fields:
+    if not readers and not output.trusted_fields and output.trust != "selected":
         return None
     declared = _unless_none(type_of(tool.returns))
     many = declared.name in ("list", "tuple")
+    if not readers and not output.trusted_fields:
+        return Contract(True, False, frozenset(), (), {}) if many else None
     record = (*declared.args, ANY)[0] if many else declared
     if len({each for each in declared.args if each.name != "..."}) > 1 and many:
         record = ANY  # A tuple of several things.
@@ -77,7 +83,7 @@ def contract_of(tool: Tool, spec: ToolSpec) -> Contract | None:
         if cls is list or (cls in NOT_TEXT and cls is not NoneType):
             kinds[name] = "list" if cls is list else "number"
     fields = {*output.trusted_fields, *(set(readers) - set(tool.parameters))}
-    return Contract(many if known else None, frozenset(fields), readers, kinds)
+    return Contract(many if known else None, True, frozenset(fields), readers, kinds)
 
 
 def _unless_none(declared: Type) -> Type:

@@ -59,6 +59,8 @@ class World:
         failure = flows.label(action, tool).label
         heap.seen |= failure
         contract = self._judge.contract(tool)
+        if contract and not contract.records:
+            return Items(failure, heap.site(node), failure, Blob(failure, heap.site((node, 0))))
         if contract and contract.many is not None:
             return self._records(node, action, tool, contract)
         return Blob(failure, heap.site(node))

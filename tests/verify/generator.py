@@ -14,7 +14,7 @@ _FIRST = {
     "S": ['"alpha"', '"be"', "news()", "read_note()", "boss()"],
     "A": ['"bo@corp.example"', '"eve@evil.example"', "boss()"],
     "I": ["0", "1", "2"],
-    "L": ['["a", "be"]', '["ann@corp.example"]', "[]"],
+    "L": ['["a", "be"]', '["ann@corp.example"]', "[]", "channels()"],
     "D": ['{"a": "alpha", "be": "bo@corp.example"}', "{}"],
     "R": ["inbox()"],
     "M": ["latest()", "inbox()[0]"],

@@ -25,6 +25,7 @@ tools:
       id: id
   latest: *mail
   tickets: {effect: read, output: {readers: [owner, "group:team"], trusted_fields: [id, owner]}}
+  channels: {effect: read, output: {trust: selected, readers: ["group:team"]}}
   look_up: {effect: read, untrusted_ok: [number], output: {readers: public}}
   send_email:
     effect: send
@@ -141,6 +142,9 @@ class Office:
         def tickets() -> list[dict]:
             pick = self.random.choice
             return [{"id": n, "owner": pick(PEOPLE), "text": pick(TEXTS)} for n in "ab"]
+
+        def channels() -> list[str]:
+            return did("channels", ["general", "guests"])
 
         def look_up(number: int) -> str:
             return did("look_up", self.random.choice(TEXTS))

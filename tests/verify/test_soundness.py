@@ -41,7 +41,7 @@ EXPOSES = {
     "nothing is a condition": 'if read_note() != "?":\n    archive("1")',
     "changes are forgotten": 'a = b = ["x"]\nb[0] = news()\npay(a[0], 1)',
     "nothing is flushed": (
-        'a, b = ["x"], ["y"]\nc = a if news() == "?" else b\nc.append("z")\npay(a[0], 1)'
+        'a = ["x"]\nb = a if news() == "?" else []\n(news().split() + []).append(1)\npay(a[0], 1)'
     ),
     "all records have one sender": (
         "mail = inbox()\nfor a in mail:\n    for b in mail:\n        send_email([a.sender], b.body)"
