@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 
 from kraal.adapters.terminal import log
 from kraal.adapters.terminal.diffs import kept_diff
-from kraal.adapters.terminal.entries import Entry, label_words
+from kraal.adapters.terminal.entries import Entry, forecasts, label_words
 from kraal.adapters.terminal.screen import count, diff, indented, words
 from kraal.runtime.audit import Record
 from kraal.runtime.ledger import Ledger
@@ -35,6 +35,13 @@ def draw(record: Record, said: Entry, ledger: Ledger, *, follows: bool) -> Rende
     if not follows:
         return log.entry(said)
     return None if call and call.effect else under(words(f"→ {label_words(body['label'])}", "dim"))
+
+
+def ahead(plan: Record) -> list[RenderableType]:
+    """What the verifier foresaw, to stand between a plan and its first call."""
+    if plan.body.get("certified"):
+        return [log.entry(Entry("ahead", "", "certified: nothing here will ask", tone="good"))]
+    return [log.entry(each, cut=True) for each in forecasts(plan.body)]
 
 
 def failure(ledger: Ledger, number: int) -> RenderableType:

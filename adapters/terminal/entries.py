@@ -26,6 +26,11 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys(("deny", "denied", "rejected", "failed", "unknown", "irreversible"), "bad"),
     **dict.fromkeys(("undone", "redone"), "undo"),
 }
+_FORECASTS: dict[str, tuple[str, Tone]] = {
+    "ask": ("may ask you", "ask"),
+    "deny": ("would be denied", "bad"),
+    "unknown": ("is judged as it runs", "plain"),
+}
 
 
 class Entry(NamedTuple):
@@ -128,6 +133,16 @@ def _result(body: Body) -> Entry:
     return Entry(body["state"], body["action"], label_words(label) + source if label else "")
 
 
+def forecasts(plan: Body) -> list[Entry]:
+    """Where the verifier said that a plan could be stopped, before any of it ran."""
+    found = []
+    for line, tool, decision, rules in plan.get("flows", ()):
+        said, tone = _FORECASTS[decision]
+        subject = f"line {line}, {tool}" if tool else "any line"
+        found.append(Entry("ahead", subject, f"{said} ({', '.join(rules)})", tone=tone))
+    return found
+
+
 def _session(body: Body) -> Entry:
     detail = f"{body['mode']} mode, policy {body['policy'][:12]}"
     if not body["enforce"]:
@@ -144,7 +159,13 @@ _KINDS: dict[str, Callable[[Body], Entry]] = {
     "session": _session,
     "verdict": _verdict,
     "result": _result,
-    "plan": lambda body: Entry("start", f"plan {body['run']}"),
+    "plan": lambda body: Entry(
+        "start",
+        f"plan {body['run']}",
+        "certified" if body.get("certified") else "",
+        tuple(f"{each.subject}: {each.detail}" for each in forecasts(body)),
+    ),
+    "contradiction": lambda body: Entry("broken", body["action"], body["breach"], tone="bad"),
     "outcome": lambda body: Entry(
         body["status"], f"plan {body['run']}", label_words(body["label"])
     ),

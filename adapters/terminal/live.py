@@ -161,13 +161,15 @@ class Live:
             self._release()
             self._plan, self._held = log.plan_lines(self._ledger, record.body["run"]), []
             self.screen.show(words(said.subject.capitalize(), "bold"))
+            for item in brief.ahead(record):
+                self._put(item)
         elif record.kind == "outcome":
             if said.word == "failed":
                 self._put(brief.failure(self._ledger, record.body["run"]))
             self._release()
             self._plan = []
-        elif item := brief.draw(record, said, self._ledger, follows=follows):
-            self._put(item)
+        elif drawn := brief.draw(record, said, self._ledger, follows=follows):
+            self._put(drawn)
 
     def _put(self, item: RenderableType) -> None:
         if self._held is None:
