@@ -10,6 +10,7 @@ from kraal.adapters.cli import Exit
 COMMANDS = {
     "check": "find mistakes in a policy, alone or against the tools",
     "test": "run the policy's scenarios and Rego tests",
+    "verify": "say, with no tool run, whether any run of a plan could be asked about or denied",
     "explain": "say why a call got its verdict, and what would change it",
     "suggest": "propose the smallest changes that recorded calls need, as a diff",
     "diff": "list the verdicts that change between two policies, and fail if the new one is looser",
