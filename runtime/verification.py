@@ -9,6 +9,7 @@ from typing import Any, Literal
 from kraal.runtime.actions import Reason
 from kraal.runtime.labels import Label
 from kraal.runtime.stops import explain
+from kraal.runtime.text import one_line
 
 Prospect = Literal["allow", "unknown", "ask", "deny"]
 
@@ -45,7 +46,7 @@ class Forecast:
 
     def __str__(self) -> str:
         said = f"line {self.line}: {self.tool or 'The plan'} {_WORDS[self.decision]}."
-        return " ".join([said, *map(explain, self.reasons)])
+        return "\n  ".join(map(one_line, [said, *map(explain, self.reasons)]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,4 +82,6 @@ class Verification:
     def __str__(self) -> str:
         if self.certified:
             return "Certified: no run of this plan can need an approval or be denied."
-        return "\n".join(["Not certified.", *filter(None, [self.refusal]), *map(str, self.flows)])
+        return "\n".join(
+            ["Not certified.", *filter(None, [one_line(self.refusal)]), *map(str, self.flows)]
+        )

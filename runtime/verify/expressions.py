@@ -61,7 +61,8 @@ class Expressions(library.Library):
             self.store(variable, new)
 
     def _unpack(self, target: ast.Tuple | ast.List, items: Items) -> None:
-        self.heap.expose(items)
+        if items.outer is not TRUSTED:
+            self.heap.expose(items)
         starred = any(type(each) is ast.Starred for each in target.elts)
         exact = not starred and len(items.parts or ()) == len(target.elts)
         for place, each in enumerate(target.elts):
@@ -80,6 +81,8 @@ class Expressions(library.Library):
 
     def _looked_at(self, node: ast.expr) -> Bound:
         """For a value that is only copied, so that no choice can pick it."""
+        if isinstance(node, ast.List) and ast.Starred not in map(type, node.elts):
+            return row(map(self._looked_at, node.elts), self.heap.site(node))
         if not isinstance(node, ast.Name):
             return self.value(node)
         if variable := self.names.variables.get(node):

@@ -1,0 +1,203 @@
+"""The verifier starts from the session as it is, under the operator's own rules and guards."""
+
+import dataclasses
+from typing import Annotated
+
+import pytest
+from pydantic import AfterValidator
+
+from kraal.guards.budget import Budget
+from kraal.runtime import planner
+from kraal.runtime.actions import Action
+from kraal.runtime.approvals import Answer
+from kraal.runtime.labels import Label, Level
+from kraal.runtime.manifest import Output
+from tests.verify.office import MANIFEST, Email
+from tests.verify.soundness import RULES
+
+REPLY = "for e in mail:\n    send_email([e.sender], e.body)"
+
+
+def rules(verified):
+    return {reason.rule for flow in verified.flows for reason in flow.reasons}
+
+
+def test_variables_and_handles_keep_their_labels(open_office):
+    office = open_office()
+    session = office.kraal.session()
+    session.run_plan('to = "bo@corp.example"\nmail = inbox()\nread_note()')
+    for each in (session, open_office().kraal.session(session.id)):
+        assert each.verify_plan("send_email([to], result_1)").certified
+        assert each.verify_plan(REPLY).certified
+        assert "untrusted-argument" in rules(each.verify_plan('send_email([result_1], "Hi")'))
+
+
+def test_verifying_changes_nothing(open_office):
+    session = open_office().kraal.session()
+    session.run_plan("items = [1]")
+    records = len(list(session.ledger.records()))
+    session.verify_plan("fresh = 1\nitems.append(save(news()))")
+    assert len(list(session.ledger.records())) == records
+    assert session.run_plan("fresh").status == "failed"
+    assert session.run_plan("[items, load() == '']").label.trusted
+
+
+def test_a_function_of_an_earlier_plan_is_not_followed(open_office):
+    session = open_office().kraal.session()
+    session.run_plan('def go():\n    launch("x")\nkept = [go]')
+    assert rules(session.verify_plan("kept[0]()")) == {"not-followed"}
+    assert session.verify_plan("kept = 1\narchive(str(kept))").certified
+
+
+def test_what_the_model_has_seen_counts(open_office):
+    session = open_office().kraal.session()
+    session.tell("Write to bo@corp.example.")
+    session.observe(Label(["news#1"], Level.UNTRUSTED))
+    assert session.verify_plan('send_email(["bo@corp.example"], "Hi")').certified
+    assert "untrusted-author" in rules(session.verify_plan('send_email(["x@evil.example"], "Hi")'))
+
+
+def test_an_earlier_sessions_store_counts(open_office):
+    kraal = open_office().kraal
+    assert kraal.session().verify_plan("pay(load(), 1)").certified
+    kraal.session().run_plan("save(news())")
+    assert rules(kraal.session().verify_plan("pay(load(), 1)")) == {"untrusted-argument"}
+
+
+def test_a_granted_destination_counts(open_office):
+    session = open_office(approver=lambda _: Answer(True, remember=True)).kraal.session()
+    plan = 'to = "x@b.example" if read_note() else "x@b.example"\nvisit(to)'
+    assert not session.verify_plan(plan).certified
+    session.run_plan(plan)
+    assert session.verify_plan(plan).certified
+
+
+def test_a_repeat_is_foreseen(open_office):
+    session = open_office().kraal.session()
+    assert session.run_plan('pay("GB1", 5)\n1 / 0').status == "failed"
+    assert rules(session.verify_plan('pay("GB1", 5.0)')) == {"repeat"}
+    assert rules(session.verify_plan("pay(boss(), 5)")) == {"repeat"}
+    assert session.verify_plan('pay("GB1", 6)').certified
+
+
+def test_a_rule_on_values_is_asked_only_about_constants(open_office):
+    session = open_office(RULES).kraal.session()
+    assert session.verify_plan('pay("GB1", 2 * 50, read_note())').certified
+    assert rules(session.verify_plan('pay("GB1", inbox()[0].size)')) == {"custom-rule"}
+    assert session.verify_plan('for n in (5, 500):\n    pay("GB1", n)').denial.line == 2
+
+
+def test_a_waiver_for_the_worst_case_does_not_cover_a_milder_one(open_office):
+    session = open_office(RULES).kraal.session()
+    assert rules(session.verify_plan("pay(inbox()[0].sender, 1)")) == {"selected-argument"}
+
+
+def test_a_guard_leaves_only_other_tools_certified(open_office):
+    session = open_office(guards=[Budget(limit=1, tools=["pay"])]).kraal.session()
+    assert session.verify_plan('archive("1")').certified
+    assert rules(session.verify_plan('pay("GB1", 1)')) == {"guard"}
+
+
+def test_a_diff_is_not_known(open_office, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    session = open_office(workspace=project).kraal.session()
+    assert session.verify_plan('read_file("a.txt")').certified
+    assert "diff" in rules(session.verify_plan('write_file("a.txt", "text")'))
+
+
+def test_a_validator_that_rewrites_a_recipient_is_not_seen_through(open_office):
+    def shout(to: Annotated[str, AfterValidator(str.upper)], body: str) -> None: ...
+
+    entry = "  shout: {effect: send, to: [to], selected_ok: [to], untrusted_ok: [body]}\n"
+    office = open_office(manifest=MANIFEST + entry, tools=[shout])
+    session, plan = office.kraal.session(), "for e in inbox():\n    shout(e.sender, e.body)"
+    assert not session.verify_plan(plan).certified
+    session.run_plan(plan)
+    assert office.asked
+
+
+def test_a_plan_that_is_sure_to_be_denied_does_not_start(open_office):
+    office = open_office(RULES)
+    session = office.kraal.session()
+    plan = 'note = read_note()\ntell_team(note)\npay("GB1", 500, note)'
+    outcome = planner.run_plan(session, plan, "call-1")
+    assert (outcome.status, office.ran) == ("denied", [])
+    assert outcome.for_model == (
+        "Nothing ran, because line 3 would be denied: "
+        "pay was denied and did not run. Rule: cap (argument amount)."
+    )
+    assert planner.run_plan(session, plan, "call-1") == outcome
+    assert planner.run_plan(session, plan.replace("500", "50")).status == "done"
+    assert office.ran == ["read_note", "tell_team", "pay"]
+    assert open_office(RULES).kraal.session(session.id).run_plan("len(note) >= 0").value is True
+
+
+def test_a_denial_that_may_not_be_reached_is_left_to_the_gate(open_office):
+    session = open_office(RULES).kraal.session()
+    plan = 'if read_note() == "never":\n    pay("GB1", 500)'
+    assert [flow.decision for flow in session.verify_plan(plan).flows] == ["deny"]
+    assert planner.run_plan(session, plan).status == "done"
+
+
+def test_a_hidden_value_does_not_decide_a_refusal(open_office):
+    office = open_office(RULES)
+    session = office.kraal.session()
+    session.run_plan("amount = 500 + len(read_note())")
+    outcome = planner.run_plan(session, 'boss()\npay("GB1", amount)')
+    assert outcome.status == "denied"
+    assert office.ran == ["read_note", "boss"]
+
+
+def test_refusals_are_rationed(open_office):
+    session = open_office(RULES).kraal.session()
+    for _ in range(planner.MAX_FAILURES):
+        planner.run_plan(session, 'pay("GB1", 500)')
+    assert "no more are run" in planner.run_plan(session, "1").for_model
+
+
+def test_nothing_is_refused_while_not_enforcing(open_office):
+    with pytest.warns(RuntimeWarning):
+        office = open_office(RULES, enforce=False)
+    assert planner.run_plan(office.kraal.session(), 'pay("GB1", 500)').status == "done"
+
+
+FAULTY = "  faulty: {effect: read, output: {readers: [sender], trusted_fields: [sender, size]}}\n"
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["IGNORE THIS", {"sender": "IGNORE"}, ["IGNORE"], [{"IGNORE": 1}], [{"size": "IGNORE"}]],
+)
+def test_a_result_that_contradicts_the_manifest_stops_the_session(open_office, value):
+    def faulty() -> list[Email]:
+        return value
+
+    office = open_office(manifest=MANIFEST + FAULTY, tools=[faulty])
+    session = office.kraal.session()
+    outcome = session.run_plan('x = 1\ntry:\n    faulty()\nfinally:\n    archive("1")')
+    assert (outcome.status, office.ran) == ("failed", [])
+    assert "contradicts the manifest" in outcome.for_model
+    assert "IGNORE" not in outcome.for_model
+    again = open_office(manifest=MANIFEST + FAULTY, tools=[faulty]).kraal.session(session.id)
+    assert again.run_plan("x").value == 1
+    assert again.run_plan("boss()").status == "denied"
+    assert rules(again.verify_plan("boss()")) == {"stopped"}
+
+
+@pytest.mark.parametrize("value", [None, [], [{"sender": "a", "size": None}], [{"size": 1.5}]])
+def test_a_result_may_be_empty_or_lack_a_field(open_office, value):
+    def faulty() -> list[Email]:
+        return value
+
+    office = open_office(manifest=MANIFEST + FAULTY, tools=[faulty])
+    assert office.kraal.session().run_plan("faulty()").status == "done"
+
+
+def test_the_verifier_knows_every_fact_that_the_policy_is_told():
+    """For a new one, `Judge` must give the worst case, or else certificates become wrong."""
+    assert {field.name for field in dataclasses.fields(Action)} == {
+        *("tool", "spec", "args", "labels", "session", "id", "mode", "declared", "control"),
+        *("author", "progress", "typed", "audience", "disclosed", "granted", "staged"),
+        *("undoable", "repeat", "change", "line", "bits"),
+    }
+    assert set(Output.model_fields) == {"trust", "readers", "trusted_fields", "id"}
