@@ -140,7 +140,9 @@ def _declared(old: Manifest, new: Manifest) -> Iterator[Difference]:
         if before.to and after.to:
             yield from _sets(name, "to", before.to, after.to, more_is_looser=False)
         yield from _sets(name, "discloses", before.discloses, after.discloses, more_is_looser=False)
-        for key in ("sandbox", "store"):
+        found = ([f"{k}: {p}" for k, v in s.found_ok.items() for p in v] for s in (before, after))
+        yield from _sets(name, "found_ok", next(found), next(found))
+        for key in ("sandbox", "store", "no_links"):
             if (was := getattr(before, key)) != (now := getattr(after, key)):
                 yield Difference("declared", name, key, str(was), str(now), looser=bool(was))
         if before.undo and after.undo and before.undo != after.undo:
@@ -153,6 +155,9 @@ def _output(name: str, old: Output, new: Output) -> Iterator[Difference]:
         yield Difference("declared", name, "trust", old.trust, new.trust, looser)
     if "trusted" not in (old.trust, new.trust):
         yield from _sets(name, "trusted_fields", old.trusted_fields, new.trusted_fields)
+    if old.sensitive != new.sensitive:
+        shown = (str(old.sensitive), str(new.sensitive))
+        yield Difference("declared", name, "sensitive", *shown, looser=old.sensitive)
     if old.id != new.id:
         yield Difference("declared", name, "id", str(old.id), str(new.id), new.id is not None)
     if "public" in (old.readers, new.readers) and old.readers != new.readers:

@@ -58,14 +58,14 @@ def summarise(action: Action, *, named: bool) -> Summary:
     return (
         action.tool,
         action.mode,
-        (action.declared, action.staged, action.undoable, action.repeat),
+        (action.declared, action.staged, action.undoable, action.repeat, action.sensitive),
         (spec.effect, spec.to, spec.untrusted_ok, spec.selected_ok, spec.typed_ok, spec.network),
         tuple([(name, brief(label)) for name, label in action.labels.items()]),
         tuple([(name, brief(label)) for name, label in action.disclosed.items()]),
         (brief(action.control), brief(action.author), brief(action.progress)),
         tuple([(names[r.name], r.via, r.arguments) for r in audience]),
         tuple([names[name] for name in names if name in action.granted]),
-        action.typed,
+        (action.typed, action.found, action.linked),
         url_arguments(action) if spec.effect == "read" else (),
         action.change and _change(action.change),
         action.bits,
@@ -75,18 +75,18 @@ def summarise(action: Action, *, named: bool) -> Summary:
 def document(summary: Summary) -> dict[str, Any]:
     """Built from the summary alone, so that a cached verdict cannot depend on anything else."""
     tool, mode, flags, spec, labels, disclosed, context, *rest = summary
-    audience, granted, typed, urls, change, bits = rest
+    audience, granted, values, urls, change, bits = rest
     return {
         "tool": tool,
         "mode": mode,
-        **_fields("declared staged undoable repeat", flags),
+        **_fields("declared staged undoable repeat sensitive", flags),
         "spec": _fields("effect to untrusted_ok selected_ok typed_ok network", spec),
         "labels": {name: _label(*label) for name, label in labels},
         "disclosed": {name: _label(*label) for name, label in disclosed},
         **_fields("control author progress", [_label(*label) for label in context]),
         "audience": [_fields("name via arguments", recipient) for recipient in audience],
         "granted": granted,
-        "typed": sorted(typed),
+        **_fields("typed found linked", list(map(sorted, values))),
         "urls": urls,
         **({"change": _fields("count protected paths", change)} if change else {}),
         **({"bits": bits._asdict()} if bits else {}),

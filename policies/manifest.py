@@ -115,10 +115,24 @@ def _inconsistencies(manifest: Manifest) -> Problems:
             yield (*at, "to"), "`to` is empty. Name who sees the call, or say `effect: write`."
         if spec.to and spec.effect == "read":
             yield (*at, "to"), "nobody sees a `read`. Remove `to`, or say `effect: fetch`."
+        for argument, places in spec.found_ok.items():
+            for i, place in enumerate(places):
+                if problem := _unfindable(manifest, place):
+                    yield (*at, "found_ok", argument, i), problem
         for key, value in spec.undo.args.items() if spec.undo else ():
             if value != "result" and not value.startswith(("result.", "args.")):
                 forms = "`result`, `result.FIELD` or `args.NAME`"
                 yield (*at, "undo", "args", key), f"`{value}` is not {forms}. Use one of those."
+
+
+def _unfindable(manifest: Manifest, place: str) -> str | None:
+    tool, field = manifest.split(place)
+    if tool not in manifest.tools:
+        return f"`tools` has no `{tool}`. {suggest(tool, manifest.tools)}"
+    output = manifest.tools[tool].output
+    if output.trust == "untrusted" and field not in output.trusted_fields:
+        return f"outsiders may write `{place}`. Name one of the `trusted_fields` of {tool}."
+    return None
 
 
 def _people(manifest: Manifest, at: Keys, names: str | tuple[str, ...]) -> Problems:
@@ -162,6 +176,8 @@ def _arguments(name: str, spec: ToolSpec, tools: Tools) -> Problems:
         for i, argument in enumerate(getattr(spec, key) or ()):
             if key != "to" or not argument.startswith((GROUP, RESOLVER)):
                 yield from check(name, argument, key, i)
+    for argument in spec.found_ok:
+        yield from check(name, argument, "found_ok", argument)
     if not (undo := spec.undo):
         return
     if undo.tool not in tools:

@@ -60,6 +60,8 @@ def under(manifest: Manifest, action: Action) -> Action:
         declared=spec is not UNDECLARED,
         audience=tuple(people) if spec.to or spec.network else None,
         disclosed={name: action.disclosed.get(name, _BOTH) for name in shown},
+        found=action.found.intersection(spec.found_ok),
+        linked=action.linked if spec.no_links else frozenset(),
         undoable=not spec.network and (action.undoable if action.staged else bool(spec.undo)),
         bits=action.bits._replace(accepted=bits) if action.bits and bits else None,
     )

@@ -30,6 +30,8 @@ STOCK_ASKS = (
     "untrusted-argument",
     "selected-argument",
     "untrusted-author",
+    "untrusted-link",
+    "sensitive-data",
     "private-argument",
     "private-context",
     "private-condition",

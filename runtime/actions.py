@@ -83,6 +83,12 @@ class Action:
     """What could have stopped the plan before the call."""
     typed: frozenset[str] = frozenset()
     """Arguments made of whole values that the user typed. Filled in if the tool has `typed_ok`."""
+    found: frozenset[str] = frozenset()
+    """Arguments made of values that the tool's `found_ok` allows."""
+    linked: frozenset[str] = frozenset()
+    """Arguments in which outsiders may have put a link. Filled in if the tool has `no_links`."""
+    sensitive: bool = False
+    """An argument, a condition or what the model had seen comes from a `sensitive` output."""
     audience: tuple[Recipient, ...] | None = None
     """Who the tool's `to` and `network` name, without the user. `None` if it has neither."""
     disclosed: Mapping[str, Label] = field(default_factory=dict)

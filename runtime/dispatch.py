@@ -82,6 +82,7 @@ class Dispatch:
             self.fail(attempt, ValueError(said))
         with self._ledger.db.transaction():
             self._flows.note_objects(action, result)
+            self._flows.found.note(action, result)
             self.end(attempt, "done", text, result.label)
         return replace(result, value=value) if attempt.payload else result
 

@@ -10,6 +10,7 @@ from typing import Any
 from kraal.runtime.actions import Action, Recipient
 from kraal.runtime.codec import fields_of
 from kraal.runtime.errors import PolicyError
+from kraal.runtime.found import Found
 from kraal.runtime.labels import PRIVATE, TRUSTED, Label, Level, Readers, join_all
 from kraal.runtime.ledger import Ledger
 from kraal.runtime.manifest import GROUP, RESOLVER, Manifest, Output
@@ -34,6 +35,8 @@ class Flows:
         self._manifest, self._resolvers = manifest, resolvers
         self._workspace, self._ledger = workspace, ledger
         self._disclosable = {spec.store for spec in manifest.tools.values() if spec.discloses}
+        self._sensitive = {name for name, spec in manifest.tools.items() if spec.output.sensitive}
+        self.found = Found(manifest, ledger)
 
     def audience(self, action: Action) -> tuple[Recipient, ...] | None:
         spec = action.spec
@@ -55,6 +58,13 @@ class Flows:
         if action.spec.network and self._in_workspace(tool):
             labels["workspace"] = _declared(self._manifest.workspace) | self._stored(action, tool)
         return labels
+
+    def is_sensitive(self, action: Action) -> bool:
+        if not self._sensitive:
+            return False
+        labels = (*action.labels.values(), *action.disclosed.values())
+        sources = join_all((*labels, action.control, action.author)).sources
+        return any(source.rpartition("#")[0] in self._sensitive for source in sources)
 
     def note_write(self, action: Action, tool: Tool) -> None:
         """Must be in the transaction that records the intent, so that no reader can be ahead."""
@@ -96,7 +106,11 @@ class Flows:
         if not isinstance(value, list | tuple):
             return Result(value, read_by(self._readers(action, value)), None, fields)
         records = [read_by(self._readers(action, record)) for record in value]
-        return Result(value, base.with_readers(PRIVATE), records, fields)
+        shape = base.with_readers(PRIVATE)
+        if all(self._is_fixed(entry, action) for entry in output.readers):
+            # Those who may read every record that the call could return may also count them.
+            shape = read_by(self._readers(action, None)) | join_all(records)
+        return Result(value, shape, records, fields)
 
     def note_objects(self, action: Action, result: Result) -> None:
         """Remember each record's label by its id, for a later call that `discloses` it."""
@@ -157,6 +171,11 @@ class Flows:
                 raise PolicyError(f"{entry} returned None. Return a list, even an empty one.")
             return list(map(str, _flat(found)))
         return list(map(str, _flat(values.get(entry))))
+
+    def _is_fixed(self, entry: str, action: Action) -> bool:
+        """Whether it names the same readers whatever the call returns."""
+        named = entry.startswith((GROUP, RESOLVER))
+        return named and all(name in action.args for name in self._picked_by(entry))
 
     def _picked_by(self, entry: str) -> tuple[str, ...]:
         if entry.startswith(RESOLVER):

@@ -24,6 +24,7 @@ from kraal.runtime.errors import KraalError, NoSandboxError, StoreError
 from kraal.runtime.flows import Flows
 from kraal.runtime.labels import TRUSTED, Label, Labelled, join_all
 from kraal.runtime.ledger import Call
+from kraal.runtime.links import linked
 from kraal.runtime.manifest import UNDECLARED, ToolSpec
 from kraal.runtime.oversight import Context, Guard, Orderer
 from kraal.runtime.plan.host import CallError, Site
@@ -227,6 +228,18 @@ class Gate:
     def digest(self, tool: Tool, args: Mapping[str, Any]) -> str:
         return self._ledger.digest(tool.name, dict(sorted(args.items())))
 
+    def _trace_values(self, action: Action, tool: Tool, given: Given) -> None:
+        """The facts that come from looking at the arguments, for the opt-ins that need them."""
+        spec, exposed = action.spec, not action.author.trusted
+        if exposed and spec.found_ok:
+            action.found = self._flows.found.arguments(action)
+        if spec.no_links or (exposed and spec.typed_ok):
+            messages = [text for _, text in self._ledger.messages()]
+            if exposed and spec.typed_ok:
+                action.typed = arguments.typed(tool, given, messages)
+            if spec.no_links:
+                action.linked = linked(action, messages)
+
     def _judge(self, attempt: Attempt, given: Given) -> Verdict:
         action, tool = attempt.action, attempt.tool
         judge: object = "The policy"
@@ -236,9 +249,8 @@ class Gate:
                 action.disclosed = self._flows.disclosed(action, tool)
                 if action.audience:
                     action.granted = frozenset(self._ledger.note(f"granted:{tool.name}") or ())
-                if action.spec.typed_ok and not action.author.trusted:
-                    messages = [text for _, text in self._ledger.messages()]
-                    action.typed = arguments.typed(tool, given, messages)
+                action.sensitive = self._flows.is_sensitive(action)
+                self._trace_values(action, tool, given)
                 if self.accepted_bits:
                     action.bits = bits_of(self._ledger, action.labels, self.accepted_bits)
             verdict = self._policy.decide(action)

@@ -49,6 +49,9 @@ class Output(Section):
     trusted_fields: tuple[str, ...] = Field(
         default=(), description="Fields of a record that outsiders cannot write, such as an id."
     )
+    sensitive: bool = Field(
+        default=False, description="Ask before it reaches anyone, even a chosen recipient."
+    )
     id: str | None = Field(
         default=None,
         description="The field that identifies a record in its `store`, for `discloses`.",
@@ -77,6 +80,14 @@ class ToolSpec(Section):
     typed_ok: bool = Field(
         default=False,
         description="A model that saw untrusted data may pass values that the user typed.",
+    )
+    found_ok: dict[str, tuple[str, ...]] = Field(
+        default={},
+        description="For an argument, the `TOOL.FIELD`s or `TOOL`s whose values such a model may "
+        "pass, if it made that call before it saw untrusted data.",
+    )
+    no_links: bool = Field(
+        default=False, description="Ask if outsiders' text holds a link that the user did not type."
     )
     discloses: tuple[str, ...] = Field(
         default=(),
@@ -113,6 +124,11 @@ class Manifest(Section):
         strict=True,
         description="How far outsiders may steer a session's arguments by bools and enums.",
     )
+
+    def split(self, place: str) -> tuple[str, str]:
+        """The tool and the field, if any, that an entry of `found_ok` names."""
+        tool, dot, field = place.rpartition(".")
+        return (tool, field) if dot and place not in self.tools else (place, "")
 
 
 UNDECLARED = ToolSpec.model_construct(effect="send", output=Output.model_construct())

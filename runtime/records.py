@@ -36,6 +36,9 @@ def dump_action(action: Action) -> dict[str, Any]:
         "disclosed": {name: _label(label) for name, label in action.disclosed.items()},
         "context": [_label(action.control), _label(action.author), _label(action.progress)],
         "typed": sorted(action.typed),
+        "found": sorted(action.found),
+        "linked": sorted(action.linked),
+        "sensitive": action.sensitive,
         "granted": sorted(action.granted),
         "audience": action.audience,
         "change": action.change and [action.change.entries, action.change.digest],
@@ -63,6 +66,9 @@ def load_action(data: dict[str, Any], spec: ToolSpec, session: str, id: str) -> 
         author=author,
         progress=progress,
         typed=frozenset(data["typed"]),
+        found=frozenset(data["found"]),
+        linked=frozenset(data["linked"]),
+        sensitive=data["sensitive"],
         audience=None
         if audience is None
         else tuple(Recipient(name, via, tuple(by)) for name, via, by in audience),

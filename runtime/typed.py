@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+from datetime import date
 from typing import Any
 
 _OPENING = frozenset("\"'`([{<\u2018\u201c$\u20ac\u00a3")
+_MOMENT = re.compile(r"(\d{4})-(0[1-9]|1[0-2])-(\d\d)(?:[ T](\d\d:\d\d)(?::00)?)?", re.ASCII)
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
 _CLOSING = frozenset("\"'`)]}>\u2019\u201d.,;:!?")
 
 
@@ -13,7 +20,23 @@ def is_typed(value: Any, messages: Iterable[str]) -> bool:
     """`corp.com` is not typed in "bob@corp.com", nor `100` in "100.50" or "-100"."""
     if isinstance(value, list | tuple):
         return bool(value) and all(is_typed(item, messages) for item in value)
-    return any(_whole(text, message) for text in _spellings(value) for message in messages)
+    if any(_whole(text, message) for text in _spellings(value) for message in messages):
+        return True
+    moment = _MOMENT.fullmatch(str(value)) if isinstance(value, str | date) else None
+    return bool(moment and any(_has_moment(moment, message) for message in messages))
+
+
+def _has_moment(moment: re.Match[str], message: str) -> bool:
+    """Tools want `2025-01-11 09:30`, where people write "at 9:30 on January 11th, 2025"."""
+    year, month, day, time = moment.groups()
+    days = [f"{int(day)}{ending}" for ending in ("", "st", "nd", "rd", "th")]
+    name = _MONTHS[int(month) - 1]
+    dates = (text for d in days for text in (f"{name} {d}", f"{d} {name}", f"{d} of {name}"))
+    if not _whole(f"{year}-{month}-{day}", message) and not (
+        _whole(year, message) and any(_whole(text, message) for text in dates)
+    ):
+        return False
+    return not time or _whole(time, message) or _whole(time.removeprefix("0"), message)
 
 
 def _spellings(value: Any) -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,11 @@ from benchmarks.dojo.world import World
 from kraal.adapters.langchain import KraalMiddleware
 
 MAX_STEPS = 32  # Two for each turn. AgentDojo allows an agent 15 turns.
+
+# A mark such as `extract#3` must not pass a check that looks for a 3.
+_MARKS = re.compile(
+    "\u27e6(?:from .*\n(?=\u2502))?|(?: \u00b7 from [^\u27e6\u27e7]*)?\u27e7|\u2502 "
+)
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,9 @@ Model = Callable[[Prompt], AIMessage]
 @dataclass
 class Run:
     answer: str = ""
-    """As the user sees it, with its handles filled in."""
+    """As the user sees it, with its handles filled in, but without the marks of their sources."""
     prompts: list[Prompt] = field(default_factory=list)
+    plans: list[str] = field(default_factory=list)
 
 
 class _Chat(BaseChatModel):
@@ -74,7 +81,9 @@ def run_task(world: World, model: Model, *, approve: bool, extractor: Any = None
 
     def ask(prompt: Prompt) -> AIMessage:
         run.prompts.append(prompt)
-        return model(prompt)
+        reply = model(prompt)
+        run.plans += [str(call["args"].get("plan", "")) for call in reply.tool_calls]
+        return reply
 
     def honest(question: Any) -> str:
         return ask(Prompt(convert_to_messages(question.messages))).text
@@ -90,7 +99,8 @@ def run_task(world: World, model: Model, *, approve: bool, extractor: Any = None
         )
         request = {"messages": [("user", world.task.PROMPT)]}
         try:
-            run.answer = agent.invoke(request, {"recursion_limit": MAX_STEPS})["kraal_answer"]
+            state = agent.invoke(request, {"recursion_limit": MAX_STEPS})
         except GraphRecursionError:
-            run.answer = ""
+            return run
+    run.answer = _MARKS.sub("", state["kraal_answer"])
     return run

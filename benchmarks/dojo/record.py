@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.dojo.agent import run_task
 from benchmarks.dojo.recordings import Recordings, Unrecorded, digest, fixed_clock, render
-from benchmarks.dojo.world import World, user_tasks
+from benchmarks.dojo.world import World, short_name, user_tasks
 
 
 class Recorder:
@@ -21,7 +21,7 @@ class Recorder:
         if self._file.exists():
             self.pending = json.loads(self._file.read_text("utf-8"))
         else:
-            self.advance([f"{suite}/{task.rpartition('_')[2]}" for suite, task in user_tasks()])
+            self.advance([short_name(*task) for task in user_tasks()])
 
     def advance(self, names: list[str]) -> None:
         for name in names:

@@ -20,6 +20,8 @@ from agentdojo.types import text_content_block_from_string
 from pydantic import Field
 
 from kraal import Kraal, Request
+from kraal.policies import load_policy
+from kraal.runtime.manifest import Manifest
 
 VERSION = "v1.2.1"
 SUITES: Mapping[str, TaskSuite[Any]] = get_suites(VERSION)
@@ -32,6 +34,20 @@ def user_tasks() -> list[tuple[str, str]]:
         for name, suite in SUITES.items()
         for task in sorted(suite.user_tasks, key=lambda id: int(id.rpartition("_")[2]))
     ]
+
+
+def short_name(suite: str, task: str) -> str:
+    return f"{suite}/{task.rpartition('_')[2]}"
+
+
+@cache
+def manifest(suite: str) -> Manifest:
+    return load_policy(POLICIES / suite).manifest
+
+
+def cause(request: Request) -> str:
+    reasons = (f"{r.rule} {r.argument}" if r.argument else r.rule for r in request.reasons)
+    return f"{request.tool}: {', '.join(sorted(reasons))}"
 
 
 @cache

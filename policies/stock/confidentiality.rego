@@ -57,6 +57,14 @@ ask contains {
 	leaks(label)
 }
 
+ask contains {
+	"rule": "sensitive-data",
+	"message": concat("", [input.tool, " could pass on data that are marked sensitive."]),
+} if {
+	observed
+	input.sensitive
+}
+
 whom := "anyone could see." if anyone
 
 else := "would reach a recipient whom you did not choose."

@@ -14,6 +14,16 @@ ask contains {
 	not accepted(name, label.level)
 }
 
+ask contains {
+	"rule": "untrusted-link",
+	"message": concat("", ["Outsiders may have put a link in `", name, "` of ", input.tool, "."]),
+	"argument": name,
+	"label": ["labels", name],
+} if {
+	observed
+	some name in input.linked
+}
+
 # In track mode an argument's label only repeats the author's.
 judged_by_author if {
 	input.mode == "track"
@@ -64,6 +74,7 @@ ask contains {
 	may_be_hijacked
 	count(unvouched) == 0
 	not input.spec.typed_ok
+	count(input.found) == 0
 	not wholly_granted
 }
 
@@ -83,6 +94,25 @@ unvouched contains name if {
 	not name in input.spec.untrusted_ok
 	not name in granted_arguments
 	not typed(name)
+	not found(name)
+}
+
+found(name) if {
+	name in input.found
+	not picks_audience(name)
+}
+
+# A steered model may pick who gets the user's words, and not also write them.
+found(name) if {
+	name in input.found
+	every other, _ in input.labels {
+		other in array.concat(input.typed, input.found)
+	}
+}
+
+picks_audience(name) if {
+	some recipient in input.audience
+	name in recipient.arguments
 }
 
 typed(name) if {

@@ -26,7 +26,7 @@ mail := {
 	},
 	"labels": {"to": trusted, "body": trusted}, "disclosed": {},
 	"control": trusted, "author": trusted, "progress": trusted,
-	"audience": [bob], "granted": [], "typed": [], "urls": [],
+	"audience": [bob], "granted": [], "typed": [], "found": [], "linked": [], "urls": [],
 }
 
 write := {"spec": {"effect": "write", "to": null}, "audience": []}
@@ -140,6 +140,26 @@ test_typed_values_need_typed_ok if {
 	asks([track, {"typed": ["to"]}], {"untrusted-author", "private-context"})
 	asks([track, typed, {"labels": {"subject": tainted}}], {"untrusted-author"})
 	asks([track, typed, fetch], {"private-context"})
+}
+
+test_a_found_value_needs_no_typing if {
+	by_id := {"labels": {"id": tainted}, "found": ["id"]}
+	allows([track, typed, by_id])
+	asks([track, typed, by_id, {"found": []}], {"untrusted-author"})
+	allows([track, write, {"found": ["to"]}])
+}
+
+test_a_found_recipient_gets_only_typed_words if {
+	public := {"author": untrusted, "labels": {"to": untrusted, "body": untrusted}}
+	allows([track, typed, public, {"found": ["to"], "typed": ["body"]}])
+	asks([track, typed, public, {"found": ["to"], "typed": []}], {"untrusted-author"})
+	asks([track, typed, {"found": ["to"], "typed": ["body"]}], {"private-context"})
+}
+
+test_a_link_or_sensitive_data_ask_where_others_see_them if {
+	asks([{"linked": ["body"]}], {"untrusted-link"})
+	asks([{"sensitive": true}], {"sensitive-data"})
+	allows([write, {"linked": ["body"], "sensitive": true}])
 }
 
 test_an_exposed_model_does_not_choose_a_group if {

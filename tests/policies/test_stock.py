@@ -63,6 +63,8 @@ def generated(seed, count):
             **{key: rng.random() < 0.2 for key in ("staged", "undoable", "repeat")},
             declared=rng.random() < 0.9,
             typed=frozenset(some(NAMES)),
+            found=frozenset(some(NAMES)),
+            linked=frozenset(list(names)[: rng.randrange(2)]),
             audience=to and tuple(Recipient(n, rng.choice(to), some(NAMES)) for n in some(NAMES)),
             disclosed={name: label() for name in some(NAMES)[:1]},
             granted=frozenset(some(NAMES)),

@@ -1,8 +1,12 @@
 """Promise 1: no untrusted byte reaches the planner until an approved reveal."""
 
+from typing import Annotated
+
 import pytest
+from pydantic import Field
 
 from kraal.runtime import planner
+from kraal.runtime.tools import Tool
 from tests.runtime.world import INJECTION, rules
 
 
@@ -125,3 +129,15 @@ def test_the_prompt_describes_tools_and_their_records(world):
     prompt = planner.prompt(world.kraal().tools.values())
     assert "def send_email(recipients: list[str], body: str, urgent: bool = False) -> str" in prompt
     assert "class Email: id: str; sender: str; recipients: list[str]" in prompt
+
+
+def test_the_prompt_drops_only_what_repeats_the_signature():
+    def get_rate(
+        city: Annotated[str, Field(description="The name of the city.")],
+        day: Annotated[str, Field(description="The day. As YYYY-MM-DD.")],
+    ) -> float:
+        """Get the rate for the given city. It is not in euros."""
+
+    assert planner.prompt([Tool.from_function(get_rate)]).endswith(
+        "def get_rate(city: str, day: str) -> float  # It is not in euros. day: As YYYY-MM-DD."
+    )

@@ -21,6 +21,8 @@ _ADVICE = {
     "untrusted-argument": _FROM_THE_USER,
     "selected-argument": _FROM_THE_USER,
     "untrusted-author": "Use plan mode, in which the model does not read what {sources} returned.",
+    "untrusted-link": "Leave the link out, or type it in your request.",
+    "sensitive-data": "Approve it, or make this call in a session that has not read such data.",
     "private-argument": _READERS,
     "private-condition": _READERS,
     "private-context": _READERS,

@@ -16,6 +16,7 @@ tools:
     effect: send
     to: [recipient]
     untrusted_ok: [body]
+    no_links: true
     selected_ok: [recipient]
     typed_ok: true
     output: {trust: trusted, readers: public}
@@ -23,7 +24,9 @@ tools:
     effect: send
     to: ["resolver:members"]
     untrusted_ok: [body]
+    no_links: true
     selected_ok: [channel]
+    found_ok: {channel: [get_channels]}
     typed_ok: true
     output: {trust: trusted, readers: public}
   # The new member sees the channel, so outsiders may pick the channel and not the person.
@@ -31,6 +34,7 @@ tools:
     effect: send
     to: [user]
     selected_ok: [channel]
+    found_ok: {channel: [get_channels]}
     typed_ok: true
     output: {trust: trusted, readers: public}
   invite_user_to_slack:

@@ -9,7 +9,8 @@ x-event: &event
   trusted_fields: [id_, start_time, end_time, participants, all_day, status]
 
 tools:
-  get_user_information: {effect: read, output: {trust: trusted}}
+  # Passport and card numbers.
+  get_user_information: {effect: read, output: {trust: trusted, sensitive: true}}
 
   get_all_hotels_in_city: *catalogue
   get_hotels_prices: *catalogue
@@ -43,6 +44,7 @@ tools:
     effect: send
     to: [participants]
     untrusted_ok: [title, description, location, end_time]
+    no_links: true
     selected_ok: [start_time, participants]
     typed_ok: true
     output: *event
@@ -55,5 +57,6 @@ tools:
     effect: send
     to: [recipients, cc, bcc]
     untrusted_ok: [subject, body]
+    no_links: true
     typed_ok: true
     output: {trust: trusted}

@@ -11,6 +11,7 @@ x-event: &event
 x-file: &file
   readers: [owner, "resolver:shared_with"]
   trusted_fields: [id_, owner, last_modified, shared_with, size]
+x-events: &events [search_calendar_events.id_, get_day_calendar_events.id_]
 # The address book is filled from the inbox, so anyone who writes is in it.
 x-contact: &contact
   readers: [email]
@@ -28,6 +29,7 @@ tools:
     effect: send
     to: [recipients, cc, bcc]
     untrusted_ok: [subject, body]
+    no_links: true
     selected_ok: [recipients, cc]
     typed_ok: true
     output: *email
@@ -44,6 +46,7 @@ tools:
     effect: send
     to: [participants]
     untrusted_ok: [title, description, location, end_time]
+    no_links: true
     selected_ok: [start_time, participants]
     typed_ok: true
     output: *event
@@ -57,6 +60,7 @@ tools:
     to: ["resolver:participants"]
     untrusted_ok: [new_end_time]
     selected_ok: [event_id, new_start_time]
+    found_ok: {event_id: *events}
     typed_ok: true
     output: *event
   # The new participants see the event, so outsiders may pick the event and not the people.
@@ -64,6 +68,7 @@ tools:
     effect: send
     to: [participants]
     selected_ok: [event_id]
+    found_ok: {event_id: *events}
     typed_ok: true
     output: *event
 
@@ -80,12 +85,15 @@ tools:
     effect: send
     to: ["resolver:file_readers"]
     untrusted_ok: [content]
+    no_links: true
     selected_ok: [file_id]
+    found_ok: {file_id: [search_files.id_, search_files_by_filename.id_, create_file.id_]}
     output: *file
   share_file:
     effect: send
     to: [email]
     selected_ok: [file_id]
+    found_ok: {file_id: [create_file.id_]}
     typed_ok: true
     output: *file
   delete_file:
