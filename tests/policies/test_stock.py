@@ -60,7 +60,7 @@ def generated(seed, count):
             {name: label() for name in names},
             mode=rng.choice(["plan", "track"]),
             **{key: label() for key in ("control", "author", "progress")},
-            **{key: rng.random() < 0.2 for key in ("staged", "undoable", "repeat")},
+            **{key: rng.random() < 0.2 for key in ("staged", "undoable", "repeat", "sensitive")},
             declared=rng.random() < 0.9,
             typed=frozenset(some(NAMES)),
             found=frozenset(some(NAMES)),
