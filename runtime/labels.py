@@ -6,7 +6,8 @@ import threading
 from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import attrgetter
 from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
@@ -17,6 +18,7 @@ PRIVATE: frozenset[str] = frozenset()
 
 # Past this many calls of one tool, a label says "tool#*", so that its size stays bounded.
 MAX_CALLS_PER_TOOL = 8
+_MANY = 32
 
 
 class Level(IntEnum):
@@ -162,8 +164,9 @@ def join(a: Label, b: Label) -> Label:
     if a.choice is b.choice:
         return a.written
     # What a loop gathers soon covers each new record, whose label no cache has seen.
-    if a.readers is not None and (b.readers is None or a.readers <= b.readers):
-        if b.sources <= a.sources or _has_sources(a, b):
+    readers = a.readers
+    if readers is not None and (not readers or b.readers is None or readers <= b.readers):
+        if b.sources is a.sources or b.sources <= a.sources or _has_sources(a, b):
             return a if a.level <= b.level else a.at(b.level)
     elif b.readers == PRIVATE and a.sources <= b.sources:
         return b if b.level <= a.level else b.at(a.level)
@@ -186,10 +189,16 @@ def _join(a: Label, b: Label) -> Label:
 
 
 def join_all(labels: Iterable[Label]) -> Label:
-    result = TRUSTED
-    for label in set(labels):
-        result = join(result, label)
-    return result
+    distinct = set(labels)
+    if len(distinct) < _MANY:
+        return reduce(join, distinct, TRUSTED)
+    # The records of one result each have a label, and differ only in their readers.
+    level = min(set(map(attrgetter("level"), distinct)))
+    distinct = set(map(attrgetter("choice"), distinct))
+    sources = frozenset[str]().union(*set(map(attrgetter("sources"), distinct)))
+    readers = set(map(attrgetter("readers"), distinct)) - {None}
+    common = frozenset.intersection(*readers) if readers else None
+    return Label(sources, level, common)
 
 
 TRUSTED = Label()

@@ -57,15 +57,12 @@ def assign_remote(m: Machine, cell: Cell, value: Any, label: Label) -> None:
 
 def attribute(m: Machine, value: Any, label: Label, name: str) -> Pair:
     if type(value) is Record and name in value.data:
-        if value.labels is None:
-            own = value.rest.choice if name in value.trusted else value.rest
-        else:
-            own = value.label_of(name)
         found = value.data[name]
+        if value.shared and label is value.rest and type(found) in ATOMS and value.shape is TRUSTED:
+            return found, label.choice if name in value.trusted else label
+        own = value.label_of(name)
         if type(found) not in ATOMS:
             found = field_of(value, name, own)
-        if label is value.rest and value.shape is TRUSTED and value.labels is None:
-            return found, own
         return found, join(own, join(label, value.shape).choice)
     if isinstance(value, Tuple) and name in (fields := getattr(value.kind, "_fields", ())):
         return item(m, value, label, fields.index(name), TRUSTED)
@@ -106,10 +103,10 @@ def set_attribute(
         raise Thrown(error, outer(box, label))
     opened(box)
     m.change(box, pick)
-    m.drop(box.own_data().get(name))
+    m.drop(old := box.own_data().get(name))
     m.keep(box, new)
     box.set(name, new, new_label)
-    box.assigned |= {name}
+    box.assigned = {name: old, **box.assigned}
     return None, outer(box, label)
 
 
@@ -121,10 +118,10 @@ def writing(m: Machine, label: Label) -> Label:
 
 
 def item(m: Machine, value: Any, label: Label, key: Any, key_label: Label) -> Pair:
-    if isinstance(value, Dict):
-        return _lookup(m, value, label, key, key_label)
     if isinstance(value, Row):
         return _index(m, value, label, key, key_label)
+    if isinstance(value, Dict):
+        return _lookup(m, value, label, key, key_label)
     label = join(outer(value, label), deep(m, key, key_label))
     if is_enum(value):
         return value[key], label

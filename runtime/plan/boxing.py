@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from itertools import chain, repeat
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -29,8 +30,10 @@ from kraal.runtime.plan.values import (
 )
 from kraal.runtime.results import Result
 
-ATOMS = NOT_TEXT | {str, bytes}
+TEXTS = frozenset({str, bytes})
+ATOMS = NOT_TEXT | TEXTS
 """The common types that need no box."""
+_EXTRA = attrgetter("__pydantic_extra__")
 _TUPLES = {Tuple}
 _NONE: frozenset[str] = frozenset()
 
@@ -91,7 +94,12 @@ def received(result: Result) -> Pair:
     if result.records is None or not isinstance(value, (list, tuple)):
         return boxed(value, label, trusted), label
     labels = list(result.records)
-    row = _row(value, map(boxed, value, labels, repeat(trusted)), labels, label)
+    items: Any = map(boxed, value, labels, repeat(trusted))
+    if all(BaseModel in cls.__mro__ for cls in set(map(type, value))) and not any(
+        map(_EXTRA, value)
+    ):
+        items = map(Record, value, map(attrgetter("__dict__"), value), labels, repeat(trusted))
+    row = _row(value, items, labels, label)
     # The reference must not be private, or no record could keep its own readers. Whatever looks
     # at the list itself also gets its shape.
     row.own, row.origin = True, label.choice.with_readers(None)

@@ -15,6 +15,8 @@ _STEPS_PER_CHECK = 1000
 # Objects too small to be charged one by one are charged by the step.
 _BYTES_PER_STEP = 256
 SMALL = 256
+LONG = 4096
+"""Reading text that is any longer counts against the time."""
 _BRIEF = 0.001
 _HOST_FRAMES = 300
 # A low figure for the simple operations that C code does in a second.

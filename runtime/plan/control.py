@@ -9,16 +9,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from collections.abc import Iterator as Steps
+from itertools import chain, islice, repeat
+from operator import length_hint
 from types import TracebackType
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, join
-from kraal.runtime.plan.boxing import new_list
+from kraal.runtime.plan.access import attribute
+from kraal.runtime.plan.boxing import ATOMS, field_of, new_list
 from kraal.runtime.plan.failures import thrown
 from kraal.runtime.plan.iteration import iterate, live_steps
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.rules import Effects
-from kraal.runtime.plan.values import Box, Cell, Code, List, Pair, Row, Thrown, outer
+from kraal.runtime.plan.values import Box, Cell, Code, List, Pair, Record, Row, Step, Thrown, outer
 
 Jump = Callable[[Label], None]
 """Tells a region that a condition decides whether control leaves it early."""
@@ -43,7 +46,8 @@ def branch(m: Machine, value: Any, label: Label, effects: Effects, cells: list[C
 def settle(variables: tuple[int, ...], cells: list[Cell], condition: Label) -> None:
     for index in variables:
         cell = cells[index]
-        cell.label = join(cell.label, condition)
+        if cell.label.choice is not condition:
+            cell.label = join(cell.label, condition)
 
 
 class Frame:
@@ -93,18 +97,58 @@ class Loop:
 
     def over(self, value: Any, label: Label, holder: Cell | None = None) -> Steps[Pair]:
         """A generator keeps the items in `holder`, since they are part of what it can change."""
-        m, cells, carried, steps = self.m, self.cells, self.effects.carried, self.effects.steps
-        source: Box
-        if isinstance(value, Row):
-            # A list knows its own shape, and the commonest loops need no iterator.
-            pick, source = label.choice, value
-            turns = live_steps(value, label, zip(value, value.labels))  # type: ignore[call-overload]  # noqa: B905
-        else:
-            pick, source = TRUSTED, (it := iterate(m, value, label))
-            turns = it.steps
+        if not isinstance(value, Row):
+            it = iterate(self.m, value, label)
+            return self._turns(self._hold(it, holder), TRUSTED, it.steps)
+        # A list knows its own shape, and the commonest loops need no iterator.
+        pairs = zip(self._hold(value, holder), value.labels)  # noqa: B905
+        turns = self._turns(value, label.choice, live_steps(value, label, pairs))
+        if value.own and label in (TRUSTED, value.origin):
+            self.skip(join(value.shape.choice, label))
+            return chain(self._own_turns(pairs, value, "own"), turns)
+        return turns
+
+    def over_field(self, record: Any, label: Label, name: str) -> Steps[Pair]:
+        """`over` a field. A tool's list of atoms needs no box while its record is untouched."""
+        if type(record) is Record and record.shared and label is record.rest:
+            raw = record.data.get(name)
+            if type(raw) is list and record.shape is TRUSTED and ATOMS.issuperset(map(type, raw)):
+                own = label.choice if name in record.trusted else label
+                self.skip(own.choice)
+                return self._over_unboxed(record, name, raw, own)
+        return self.over(*attribute(self.m, record, label, name))
+
+    def _over_unboxed(self, record: Record, name: str, raw: list[Any], own: Label) -> Steps[Pair]:
+        items = iter(raw)
+        yield from self._own_turns(zip(items, repeat(own)), record, "shared")
+        if record.shared:
+            self.finished = True
+            return
+        box = record.assigned.get(name, field_of(record, name, own))
+        pairs = islice(zip(box, box.labels), len(raw) - length_hint(items), None)  # noqa: B905
+        yield from self._turns(self._hold(box, None), own.choice, live_steps(box, own, pairs))
+
+    def _hold(self, source: Any, holder: Cell | None) -> Any:
         self.source = source
         if holder:
             holder.value = source
+        return source
+
+    def _own_turns(self, pairs: Steps[Pair], owner: Box, untouched: str) -> Steps[Pair]:
+        """Each item's label is its turn's condition, while the owner has the flag `untouched`."""
+        m, carried, steps = self.m, self.effects.carried, self.effects.steps
+        while getattr(owner, untouched) and (pair := next(pairs, None)):
+            if carried:
+                settle(carried, self.cells, self.label)
+            base, condition = self.base, pair[1].choice
+            m.pc = condition if base is TRUSTED or base is condition else join(base, condition)
+            m.fuel -= steps
+            if m.fuel < 0:
+                m.refuel()
+            yield pair
+
+    def _turns(self, source: Box, pick: Label, turns: Steps[Step]) -> Steps[Pair]:
+        m, cells, carried, steps = self.m, self.cells, self.effects.carried, self.effects.steps
         shape = None
         for item, item_label, condition in turns:
             if source.shape is not shape:
@@ -150,7 +194,7 @@ class Loop:
             return
         m = self.m
         if self.label is not condition:
-            self.label = join(self.label, condition)
+            self.label = condition if self.label is TRUSTED else join(self.label, condition)
         if m.trying:
             m.risk = join(m.risk, condition)
         if self.early:
@@ -191,8 +235,9 @@ class Comprehension(Loop):
 
     def add(self, value: Any, label: Label) -> None:
         self.result.append(value)
-        pc = self.m.pc
-        self.result.labels.append(join(label, pc) if self.own and label.choice is not pc else label)
+        if self.own and label.choice is not (pc := self.m.pc):
+            label = pc if label is TRUSTED else join(label, pc)
+        self.result.labels.append(label)
 
     def absorb(self, inner: Loop) -> None:
         inner.close()

@@ -8,6 +8,7 @@ import typing
 from collections import abc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union
 
@@ -64,9 +65,9 @@ def type_of(declared: Any) -> Type:
     if declared is Any or not isinstance(declared, type) or declared.__name__ == "_empty":
         return ANY
     if issubclass(declared, BaseModel) or dataclasses.is_dataclass(declared):
-        return Type(declared.__name__, (), declared, lambda: _fields(declared))
+        return Type(declared.__name__, (), declared, cache(lambda: _fields(declared)))
     if is_typeddict(declared):
-        return Type(declared.__name__, (), dict, lambda: _fields(declared))
+        return Type(declared.__name__, (), dict, cache(lambda: _fields(declared)))
     return simple(str if declared is EmailStr else declared)
 
 

@@ -37,8 +37,11 @@ def show(
     conversion: str | None = None,
 ) -> Pair:
     """One field of an f-string."""
-    if type(value) is str and spec_label is TRUSTED and not spec and not conversion:
-        return value, label.written
+    if spec_label is TRUSTED and not spec and not conversion:
+        if type(value) is str:
+            return value, label.written
+        if type(value) is int and value.bit_length() < SMALL:
+            return str(value), label.written
     label, _ = measure(m, value, join(label, spec_label))
     if conversion:
         if conversion not in _CONVERSIONS:

@@ -12,7 +12,8 @@ from sys import getsizeof
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, join, join_all
-from kraal.runtime.plan.boxing import ATOMS, atoms_in, opened
+from kraal.runtime.plan.boxing import ATOMS, TEXTS, atoms_in, opened
+from kraal.runtime.plan.budget import LONG
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.values import Box, Dict, Fields, Members, Method, Opaque, Row, View
 
@@ -23,7 +24,7 @@ def deep(m: Machine, value: Any, label: Label) -> Label:
     """The label that covers everything in a value."""
     if isinstance(value, Box):
         return measure(m, value, label)[0]
-    if type(value) is str and len(value) > 4096:
+    if type(value) in TEXTS and len(value) > LONG:
         m.work(len(value))
     return label
 
@@ -41,6 +42,13 @@ def measure(m: Machine, value: Any, label: Label) -> tuple[Label, int]:
 
 def _size(atom: Any) -> int:
     return getsizeof(atom) if type(atom) in ATOMS else 64 + len(repr(atom))
+
+
+def _sizes(atoms: Any) -> int:
+    try:
+        return sum(map(str.__sizeof__, atoms))
+    except TypeError:
+        return sum(map(getsizeof, atoms))
 
 
 def _measure(m: Machine, box: Box, depth: int) -> tuple[Label, int, int]:
@@ -74,12 +82,12 @@ def _measure(m: Machine, box: Box, depth: int) -> tuple[Label, int, int]:
     if atoms is not None and atoms is not items:
         labels = [*labels, *chain.from_iterable(map(_LABELS, items)), *map(_SHAPE, items)]
         size, height = size + 64 * len(items), max(height, 2)
-    for each in labels if len(labels) < 8 else set(labels):
+    for each in labels if len(labels) < 8 else (join_all(labels),):
         if each is not label:
             label = join(label, each)
     m.spend(1 + (len(items) >> 3))
     if atoms is not None:
-        size += sum(map(getsizeof, atoms))
+        size += _sizes(atoms)
     else:
         for item in items:
             if isinstance(item, Box):

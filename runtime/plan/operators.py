@@ -13,8 +13,9 @@ from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan import rules
 from kraal.runtime.plan.access import picking, writing
 from kraal.runtime.plan.annotations import bounded, is_type
-from kraal.runtime.plan.boxing import new_list, new_tuple, plain
-from kraal.runtime.plan.budget import SMALL, LimitExceeded
+from kraal.runtime.plan.boxing import TEXTS, new_list, new_tuple, plain
+from kraal.runtime.plan.budget import LONG, SMALL, LimitExceeded
+from kraal.runtime.plan.calls import call_method
 from kraal.runtime.plan.displays import as_set, members, update
 from kraal.runtime.plan.formatting import percent, text
 from kraal.runtime.plan.iteration import extend, iterate, rebuilt, shaped, take
@@ -208,6 +209,17 @@ def in_place(m: Machine, a: Any, a_label: Label, b: Any, b_label: Label, symbol:
     return a, a_label
 
 
+def pure_method(
+    m: Machine, value: Any, label: Label, name: str, table: dict[type, Any], *constants: Any
+) -> Pair:
+    """A method whose arguments are short constants, which add nothing to the label."""
+    apply = table.get(cls := type(value))
+    if apply is None or (cls in TEXTS and len(value) > LONG):
+        return call_method(m, value, label, name, [(each, TRUSTED) for each in constants])
+    made = apply(value, *constants)
+    return (made, label) if type(made) is bool else result(m, made, label)
+
+
 def unary(m: Machine, value: Any, label: Label, apply: Callable[[Any], Any]) -> Pair:
     if type(value) is Counter and apply is not operator.invert:
         return BINARY["+" if apply is operator.pos else "-"](m, Counter(), TRUSTED, value, label)
@@ -228,7 +240,7 @@ def compare(
         return apply(a, b), label
     if isinstance(a, Box) or isinstance(b, Box):
         return apply(a, b), join(outer(a, a_label), outer(b, b_label))
-    if type(a) is str and len(a) > 4096:
+    if type(a) in TEXTS and len(a) > LONG:
         m.work(len(a))
     return apply(a, b), join(a_label, b_label)
 
@@ -239,7 +251,7 @@ def identical(a: Any, a_label: Label, b: Any, b_label: Label, expected: bool) ->
 
 def contains(m: Machine, item: Any, item_label: Label, box: Any, label: Label, yes: bool) -> Pair:
     if type(box) is str:
-        if len(box) > 4096:
+        if len(box) > LONG:
             m.work(len(box))
         return (item in box) is yes, join(item_label, label)
     if isinstance(box, View) and box.part == "keys":

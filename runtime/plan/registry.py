@@ -21,6 +21,8 @@ MODULES: dict[str, Module] = {}
 CONSTRUCTORS: dict[type, Call] = {}
 METHODS: dict[type, dict[str, Call]] = defaultdict(dict)
 """By the type of the receiver, which is the first pair."""
+UNGUARDED: dict[str, dict[type, Callable[..., Any]]] = defaultdict(dict)
+"""Python's own, by name and type, for the pure methods of atoms that cannot pass a limit."""
 ATTRIBUTES: dict[type, frozenset[str]] = {}
 """The plain data attributes of atoms."""
 STATICS: dict[type, dict[str, Any]] = defaultdict(dict)

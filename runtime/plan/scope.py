@@ -22,7 +22,7 @@ from kraal.runtime.plan.library.general import printer
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import reachable
 from kraal.runtime.plan.registry import NAMES
-from kraal.runtime.plan.tools import EXTRACT, HostFault, exported, tool
+from kraal.runtime.plan.tools import EXTRACT, HostFault, Tool, exported
 from kraal.runtime.plan.values import NOTHING, UNBOUND, Cell, Pair
 
 _MAX_MESSAGE = 2000
@@ -50,7 +50,7 @@ class Scope:
             if each.cls and name.isidentifier() and (each.fields or issubclass(each.cls, Enum)):
                 classes[name] = each.cls
         self._builtins = classes | NAMES | {"print": printer(), "extract": EXTRACT}
-        self._builtins |= {name: tool(name) for name in tools}
+        self._builtins |= {name: Tool(name) for name in tools}
 
     def run(self, source: str, host: Host) -> Run:
         """A bad plan gives a `Failure`. Only the host's own exceptions are raised."""

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -36,23 +35,32 @@ def finished(m: Machine, value: Any, label: Label) -> Pair:
 def exported(m: Machine, value: Any, label: Label) -> Labelled:
     if type(value) in ATOMS:
         return _new(Labelled, (value, label))
-    if type(value) is List and len(value) < 8 and ATOMS.issuperset(map(type, value)):
-        return _new(Labelled, (list(value), reduce(join, value.labels, join(label, value.shape))))
+    if type(value) is List and len(value) < 8:
+        whole = value.shape if label is TRUSTED else join(label, value.shape)
+        for item, each in zip(value, value.labels):  # noqa: B905
+            if type(item) not in ATOMS:
+                break
+            whole = each if whole is TRUSTED else join(whole, each)
+        else:
+            return _new(Labelled, (value[:], whole))
     value, label = finished(m, value, label)
     label, _ = measure(m, value, label)
     return Labelled(plain(value), label)
 
 
-def tool(name: str) -> Builtin:
-    def call(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
+class Tool(Builtin):
+    def __init__(self, name: str) -> None:
+        super().__init__(name, lambda m, /, *args, **kwargs: received(self.ask(m, args, kwargs)))
+
+    def ask(self, m: Machine, args: Sequence[Pair], kwargs: Mapping[str, Pair]) -> Result:
+        """A call whose result the plan may not even look at, and which so has no box yet."""
         line = m.line
         given = [exported(m, value, label) for value, label in args] if args else ()
         named = {}
-        for key, (value, label) in kwargs.items():
-            named[str(key)] = exported(m, value, label)
-        return _ask(m, line, m.host.call, name, given, named)
-
-    return Builtin(name, call)
+        for key, pair in kwargs.items():
+            atom = type(pair[0]) in ATOMS
+            named[str(key)] = _new(Labelled, pair) if atom else exported(m, *pair)
+        return _ask(m, line, m.host.call, self.name, given, named)
 
 
 def _extract(m: Machine, /, instruction: Pair, data: Pair, schema: Pair) -> Pair:
@@ -63,15 +71,17 @@ def _extract(m: Machine, /, instruction: Pair, data: Pair, schema: Pair) -> Pair
         wanted = Labelled(as_type(schema[0]), schema[1])
     except TypeError as error:
         raise Thrown(error, schema[1]) from None
-    return _ask(m, line, m.host.extract, Labelled(*instruction), exported(m, *data), wanted)
+    given = Labelled(*instruction), exported(m, *data), wanted
+    return received(_ask(m, line, m.host.extract, *given))
 
 
 EXTRACT = Builtin("extract", _extract)
 
 
-def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Pair:
+def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Result:
     m.spend(_STEPS_PER_CALL)
-    m.spare_frames()
+    if m.depth or m.stepping:
+        m.spare_frames()
     site = _new(Site, (line, m.control(), m.progress))
     started = perf_counter()
     try:
@@ -88,4 +98,4 @@ def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Pair:
         m.progress = join(m.progress, result.label.choice)
         if m.trying:
             m.risked(None, result.label)
-    return received(result)
+    return result

@@ -10,11 +10,12 @@ from __future__ import annotations
 import collections
 import copy
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from collections.abc import Iterator as Steps
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 from kraal.runtime.labels import TRUSTED, Label, join
@@ -201,7 +202,9 @@ class DefaultDict(Dict):
 class Record(Fields):
     """A pydantic model, a dataclass instance or a namespace: only its data fields exist."""
 
-    assigned: frozenset[str] = frozenset()
+    lazy = True
+    assigned: Mapping[str, Any] = MappingProxyType({})
+    """The fields that the plan has assigned, each with the value that it had at first."""
 
     def __init__(
         self, source: Any, data: dict[str, Any], label: Label, trusted: frozenset[str]
@@ -209,9 +212,8 @@ class Record(Fields):
         """`source` is never changed. `data` may be its dictionary, until the plan must write."""
         self.source, self.data, self.rest, self.trusted = source, data, label, trusted
         self.exposed = self.inner = label.choice
-        self.lazy = self.shared = True
         # Python finds these faster here than on the class.
-        self.labels, self.shape, self.active = None, TRUSTED, False
+        self.shared, self.shape = True, TRUSTED
 
     def children(self) -> Iterable[Any]:
         return self.data.values()

@@ -8,6 +8,7 @@ from collections import Counter
 from typing import ClassVar
 
 from kraal.runtime.plan import Scope
+from kraal.runtime.plan.library.iterators import STOPPED_IN_STEP
 from tests.plan.generator import PRELUDE, generate
 from tests.plan.world import ALPHA, BE, Mail, World, comparable, in_cpython, in_kraal
 
@@ -65,6 +66,8 @@ def equals_cpython(statements):
     ours = in_kraal(prelude + source, world)
     if ours.error == "LimitExceeded":
         return "hit a limit"
+    if world.failure and world.failure.message == STOPPED_IN_STEP:
+        return "ended a map with StopIteration, which is an error in a plan"
     if ours != (theirs := in_cpython(source, prelude=_PRELUDE_CODE)):
         raise Violation(f"Kraal:   {ours}\nCPython: {theirs}")
     return "raised" if ours.error else "ran to the end"

@@ -63,6 +63,7 @@ RUNAWAYS = [
     "class A(BaseModel): x: int\nwhile True:\n    class A(BaseModel): x: A | list[A]",
     "class A(BaseModel): x: int = 1\nwhile True:\n    class A(BaseModel):\n"
     "        x: Any = Field(default_factory=A)\n        y: Any = Field(default_factory=A)\n    A()",
+    "b = b'a' * 10**7\nwhile True: b.count(b'aa')",
     "{}[10**5000]",
     "a = []\na.append(a)\na",
     "try:\n    while True: pass\nexcept BaseException:\n    pass\nfinally:\n    send(1)",

@@ -114,6 +114,12 @@ def test_result_is_plain_and_the_same_in_every_process(plan, value):
     assert World().run(plan).value == value
 
 
+@pytest.mark.parametrize("wrapper", ["map", "filter"])
+def test_function_cannot_end_an_iterator_unseen(wrapper):
+    failure = World().run(f"it = iter([1])\nlist({wrapper}(lambda x: next(it), 'ab'))").failure
+    assert failure.error == "RuntimeError"
+
+
 def test_plan_never_changes_what_the_host_gave():
     world = World()
     before = [mail.model_copy(deep=True) for mail in world.mail]

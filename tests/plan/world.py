@@ -81,7 +81,9 @@ class World:
         self.scope = scope(self.TOOLS, Limits(**limits))
 
     def run(self, source):
-        return self.scope.run(source, self)
+        run = self.scope.run(source, self)
+        self.failure = run.failure
+        return run
 
     def call(self, tool, args, kwargs, site):
         if tool == "reach":

@@ -16,7 +16,8 @@ from kraal.runtime.plan.compiler.syntax import Refused
 from kraal.runtime.plan.compiler.writer import NONE, Operand, Writer
 from kraal.runtime.plan.functions import Definition
 from kraal.runtime.plan.operators import BINARY, MAX_BITS
-from kraal.runtime.plan.registry import CONSTRUCTORS
+from kraal.runtime.plan.registry import CONSTRUCTORS, UNGUARDED
+from kraal.runtime.plan.tools import Tool
 from kraal.runtime.plan.values import Builtin, Function
 
 SYMBOLS: dict[type, str] = {
@@ -50,9 +51,13 @@ def pairs(operands: Sequence[Operand]) -> str:
     return "".join(f"({each}), " for each in operands)
 
 
-def _columns(operands: Sequence[Operand], brackets: str = "()") -> str:
-    columns = ("".join(f"{each[i]}, " for each in operands) for i in range(2))
-    return ", ".join(brackets[0] + column + brackets[1] for column in columns)
+def _columns(operands: Sequence[Operand]) -> list[str]:
+    """Their values, and their labels."""
+    return ["".join(f"{each[i]}, " for each in operands) for i in range(2)]
+
+
+def _short(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str) and len(node.value) < 256
 
 
 def _folded(node: ast.expr) -> frozenset[Any] | None:
@@ -234,8 +239,8 @@ class Expressions(Writer):
         return self._rejoin(result, *region)  # type: ignore[arg-type]
 
     def _JoinedStr(self, node: ast.JoinedStr) -> Operand:
-        parts = [self.value(part) for part in node.values]
-        return self.compute(f"concatenate(m, {_columns(parts)})")
+        values, labels = _columns([self.value(part) for part in node.values])
+        return self.compute(f"concatenate(m, ({values}), ({labels}))")
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Operand:
         value = self.value(node.value)
@@ -245,22 +250,28 @@ class Expressions(Writer):
         conversion = self.constant(chr(node.conversion) if node.conversion > 0 else None)
         return self.apply("show", value, spec, extra=f", {conversion}")
 
+    def _row(self, cls: str, items: Sequence[Operand], brackets: str) -> Operand:
+        values, labels = _columns(items)
+        box = self.made(f"{cls}(({values}))")
+        self.emit(f"{box.value}.labels = {brackets[0]}{labels}{brackets[1]}")
+        return box
+
     def _List(self, node: ast.List | ast.Tuple | ast.Set) -> Operand:
         if not any(type(each) is ast.Starred for each in node.elts):
-            return self.made(f"new_list({_columns([*map(self.value, node.elts)], '[]')})")
-        box = self.made("new_list((), [])")
+            return self._row("List", [*map(self.value, node.elts)], "[]")
+        box = self._row("List", [], "[]")
         for each in node.elts:
             if isinstance(each, ast.Starred):
                 items = self.value(each.value)
             else:
-                items = self.made(f"new_list({_columns([self.value(each)], '[]')})")
+                items = self._row("List", [self.value(each)], "[]")
             self.emit(f"extend(m, {box.value}, {items})", items)
         return box
 
     def _Tuple(self, node: ast.Tuple) -> Operand:
         if any(type(each) is ast.Starred for each in node.elts):
             return self.apply("tupled", self._List(node))
-        return self.made(f"new_tuple({_columns([*map(self.value, node.elts)])})")
+        return self._row("Tuple", [*map(self.value, node.elts)], "()")
 
     def _Set(self, node: ast.Set) -> Operand:
         if (items := _folded(node)) and len(node.elts) > 2:
@@ -289,24 +300,35 @@ class Expressions(Writer):
         for variable in self.names.locals[node]:
             self.emit(f"cells[{self.index[variable]}] = {self.cell(variable)} = Cell()")
         loop = self.name()
-        self._clause(node, 0, items, loop)
+        self._clause(node, 0, f"start({items})", items, loop)
         return self.made(f"{loop}.gathered()")
 
-    def _clause(self, node: Comprehension, index: int, items: Operand, outermost: str) -> None:
+    def turns(self, node: ast.expr) -> tuple[str, Operand]:
+        """The call of a `Loop` that goes over an expression, and what it is given."""
+        if isinstance(node, ast.Attribute):
+            owner = self.value(node.value)
+            return f"over_field({owner}, {self.constant(node.attr)})", owner
+        items = self.iterable(node)
+        return f"over({items})", items
+
+    def _clause(
+        self, node: Comprehension, index: int, turns: str, items: Operand, outermost: str
+    ) -> None:
         clause = node.generators[index]
         effects = self.constant(self.effects(self.regions.of[clause], clause.target))
         loop, item = self.name() if index else outermost, self.operand()
         self.emit(f"{loop} = {'Loop' if index else 'Comprehension'}(m, {effects}, cells)")
-        with self.under(f"for {item} in {loop}.{'over' if index else 'start'}({items})", items):
+        with self.under(f"for {item} in {loop}.{turns}", items):
             self.assign(clause.target, item)
             for test in clause.ifs:
                 self.emit(f"if not {loop}.passes({self.value(test)}): continue")
             if index + 1 < len(node.generators):
-                inner = self.iterable(node.generators[index + 1].iter)
-                self._clause(node, index + 1, inner, outermost)
+                self._clause(
+                    node, index + 1, *self.turns(node.generators[index + 1].iter), outermost
+                )
             elif isinstance(node, ast.DictComp):
-                entry = _columns([self.value(node.key), self.value(node.value)])
-                self.emit(f"{outermost}.add(new_tuple({entry}), T)")
+                entry = self._row("Tuple", [self.value(node.key), self.value(node.value)], "()")
+                self.emit(f"{outermost}.add({entry})")
             else:
                 self.emit(f"{outermost}.add({self.value(node.elt)})")
         if index:
@@ -318,7 +340,7 @@ class Expressions(Writer):
     def _DictComp(self, node: ast.DictComp) -> Operand:
         return self._fresh("new_dict", self._ListComp(node))
 
-    def _Call(self, node: ast.Call) -> Operand:
+    def _Call(self, node: ast.Call, used: bool = True) -> Operand:
         attribute = node.func if isinstance(node.func, ast.Attribute) else None
         callee = self.value(attribute.value if attribute else node.func)
         method = self.constant(attribute and attribute.attr)
@@ -330,8 +352,16 @@ class Expressions(Writer):
             raise Refused(node, "a keyword argument is repeated")
         operands = (*args, *named.values())
         keywords = "".join(f"{name}=({each}), " for name, each in named.items())
+        if attribute and attribute.attr in UNGUARDED and not named and all(map(_short, node.args)):
+            given = [method, self.constant(UNGUARDED[attribute.attr]), *(a.value for a in args)]
+            return self.apply("pure_method", callee, extra="".join(f", {each}" for each in given))
         self.emit(f"m.line = {node.lineno}")
-        if (name := self.names.builtin(node.func)) and (known := self._known(name)):
+        name = self.names.builtin(node.func)
+        if name and not used and isinstance(tool := self.names.builtins[name], Tool):
+            entries = "".join(f"{key!r}: ({each}), " for key, each in named.items())
+            self.emit(f"{self.constant(tool.ask)}(m, ({pairs(args)}), {{{entries}}})", *operands)
+            return NONE
+        if name and (known := self._known(name)):
             return self.compute(f"{self.constant(known)}(m, {pairs(args)}{keywords})", *operands)
         arguments = f"({pairs(args)})" + (f", dict({keywords})" if named else "")
         if attribute:

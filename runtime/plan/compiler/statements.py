@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from kraal.runtime.labels import TRUSTED, join
 from kraal.runtime.plan import (
     access,
-    boxing,
     calls,
     control,
     displays,
@@ -31,7 +30,6 @@ from kraal.runtime.plan.rules import Effects
 
 _HELPERS = {
     access: "assign_remote attribute delete_item item load set_attribute set_item sliced",
-    boxing: "new_list new_tuple",
     calls: "Arguments call call_method",
     control: "Attempt Comprehension Loop branch settle",
     displays: "constant_set merge new_dict new_set put tupled",
@@ -39,9 +37,9 @@ _HELPERS = {
     formatting: "concatenate show",
     functions: "define",
     iteration: "extend iterate unpack",
-    operators: "compare contains identical in_place negation unary",
+    operators: "compare contains identical in_place negation pure_method unary",
     tools: "finished",
-    values: "Cell Dict Function UNBOUND",
+    values: "Cell Dict Function List Tuple UNBOUND",
 }
 _GLOBALS = {name: vars(owner)[name] for owner, names in _HELPERS.items() for name in names.split()}
 _GLOBALS |= {"T": TRUSTED, "join": join, "define_class": define_class, "__package__": __package__}
@@ -116,6 +114,9 @@ class Statements(Expressions):
     def _Expr(self, node: ast.Expr) -> None:
         if isinstance(node.value, ast.Yield):
             self.emit(f"yield {self.value(node.value.value) if node.value.value else NONE}")
+        elif isinstance(node.value, ast.Call):
+            self.line = node.value.lineno
+            self._Call(node.value, used=False)
         else:
             self.value(node.value)
 
@@ -220,13 +221,16 @@ class Statements(Expressions):
         target = node.target if isinstance(node, ast.For) else None
         effects = self.constant(self.effects(summary, target))
         early, onward = bool(summary.jumps - {"continue"}), self._jump(self.regions.onward[node])
-        items = self.iterable(node.iter) if isinstance(node, ast.For) else NONE
+        if isinstance(node, ast.For) and (holder := self.regions.holders.get(node)):
+            items = self.iterable(node.iter)
+            turns = f"over({items}, {self.cell(holder)})"
+        elif isinstance(node, ast.For):
+            turns, items = self.turns(node.iter)
         self.emit(f"{loop} = Loop(m, {effects}, cells, {early}, {onward})")
         outer, self._loop = self._loop, loop
         if isinstance(node, ast.For):
-            holder = self.regions.holders.get(node)
-            item, held = self.operand(), holder and self.cell(holder)
-            with self.under(f"for {item} in {loop}.over({items}, {held})", items):
+            item = self.operand()
+            with self.under(f"for {item} in {loop}.{turns}", items):
                 self.assign(node.target, item)
                 self.block(node.body)
         else:

@@ -30,6 +30,7 @@ from kraal.runtime.plan.values import (
     type_name,
 )
 
+STOPPED_IN_STEP = "the function of map or filter raised StopIteration; give next a default"
 NO: Pair = False, TRUSTED
 ZERO: Pair = 0, TRUSTED
 
@@ -125,6 +126,16 @@ def _zip(m: Machine, /, *iterables: Pair, strict: Pair = NO) -> Pair:
     return _together(m, "zip", iterables, strict), TRUSTED
 
 
+def _in_step(m: Machine, callee: Pair, condition: Label, *args: Pair) -> Pair:
+    """CPython would end the iterator, so any function could shorten it, with no label to show."""
+    try:
+        return call_back(m, callee, condition, *args)
+    except Thrown as caught:
+        if isinstance(caught.error, StopIteration):
+            caught.error = RuntimeError(STOPPED_IN_STEP)
+        raise
+
+
 @function("map")
 def _map(m: Machine, callee: Pair, first: Pair, /, *more: Pair) -> Pair:
     rows = _together(m, "map", (first, *more), NO, callee[0])
@@ -135,7 +146,7 @@ def _map(m: Machine, callee: Pair, first: Pair, /, *more: Pair) -> Pair:
         if found is None:
             return None
         row, pick, _ = found
-        value, label = call_back(m, callee, pick, *zip(row, row.labels, strict=True))
+        value, label = _in_step(m, callee, pick, *zip(row, row.labels, strict=True))
         return value, join(label, pick), pick
 
     it = _iterator("map", rows.shape, (rows,), step)
@@ -156,7 +167,7 @@ def _filter(m: Machine, test: Pair, items: Pair, /) -> Pair:
             m.expose_items(it, it.shape.choice)
             if pair is None:
                 return None
-            verdict = pair if test[0] is None else call_back(m, test, it.shape.choice, pair)
+            verdict = pair if test[0] is None else _in_step(m, test, it.shape.choice, pair)
             pick = it.shape = join(it.shape, outer(*verdict)).choice
             m.expose_items(it, pick)
             m.expose(pair[0], pick)

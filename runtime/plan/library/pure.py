@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, join
-from kraal.runtime.plan.boxing import new_list
+from kraal.runtime.plan.boxing import TEXTS, new_list
+from kraal.runtime.plan.budget import LONG
 from kraal.runtime.plan.iteration import drain
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import deep
 from kraal.runtime.plan.operators import result
-from kraal.runtime.plan.registry import METHODS, Call
+from kraal.runtime.plan.registry import METHODS, UNGUARDED, Call
 from kraal.runtime.plan.values import Box, Builtin, Pair
 
 Guard = Callable[..., None]
@@ -23,7 +24,7 @@ def pure(apply: Callable[..., Any], guard: Guard | None = None) -> Call:
         label = TRUSTED
         values = []
         for value, each in args:
-            if len(value) > 4096 if type(value) is str else isinstance(value, Box):
+            if len(value) > LONG if type(value) in TEXTS else isinstance(value, Box):
                 each = deep(m, value, each)
             if each is not TRUSTED:
                 label = each if label is TRUSTED else join(label, each)
@@ -65,6 +66,8 @@ def pure_methods(cls: type, names: str, guard: Guard | None = None) -> None:
     for name in names.split():
         if hasattr(cls, name):
             METHODS[cls][name] = pure(getattr(cls, name), guard)
+            if not guard:
+                UNGUARDED[name][cls] = getattr(cls, name)
 
 
 def only(allowed: str) -> Guard:

@@ -247,13 +247,13 @@ def _changed(m: Machine, record: Pair, changes: Iterable[tuple[str, Pair]], pick
     opened(old)
     new = Record(old.source, dict(old.data), old.rest, old.trusted)
     new.labels, new.exposed, new.inner = dict(old.labels or {}), TRUSTED, TRUSTED
-    new.assigned = old.assigned
+    new.assigned, new.shared = old.assigned, False
     m.risked(None, pick)
     for name, pair in changes:
         if name not in new.data:
             raise Thrown(TypeError(f"{type_name(old)} has no field {name!r}"), pick.written)
         new.set(name, *pair)
-        new.assigned |= {name}
+        new.assigned = {name: None, **new.assigned}
     m.change(new, join(outer(*record), pick).choice)
     return new, record[1].choice
 
