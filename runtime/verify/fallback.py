@@ -26,7 +26,11 @@ def assume_the_worst(
     seen: Label,
     why: Reason,
 ) -> None:
-    worst = seen | UNKNOWN | Label(f"{tool.name}#*" for tool in tools.values())
+    worst = (
+        seen
+        | UNKNOWN
+        | Label(f"{name}#*" for name in ("extract", *(t.name for t in tools.values())))
+    )
     nodes = dict.fromkeys(node for each in code for node in ast.walk(each))
     calls = {n.func: n for n in nodes if isinstance(n, ast.Call) and not has_stars(n)}
     for node in nodes:

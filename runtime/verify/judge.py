@@ -15,10 +15,10 @@ from typing import Any, cast
 
 from kraal.runtime import arguments
 from kraal.runtime.actions import Action, Reason
-from kraal.runtime.admission import STOPPED
 from kraal.runtime.flows import Flows, Resolver
 from kraal.runtime.labels import TRUSTED, Label, Labelled, join_all
 from kraal.runtime.ledger import Ledger
+from kraal.runtime.links import linked
 from kraal.runtime.manifest import RESOLVER
 from kraal.runtime.oversight import Narrow
 from kraal.runtime.plan.host import Site
@@ -29,8 +29,6 @@ from kraal.runtime.verification import Forecast
 from kraal.runtime.verify.standins import OPEN, Argument, Symbol, takes_text, validated
 
 Given = Mapping[str, Argument]
-
-_URL = "https://example.invalid/"
 
 
 class Notes:
@@ -48,11 +46,11 @@ class Notes:
 
 
 class Judge:
-    def __init__(self, setup: Setup, runs: Runs, prefix: str) -> None:
+    def __init__(self, setup: Setup, runs: Runs, author: Label, prefix: str) -> None:
         """`prefix` starts every symbol, and no real name."""
         self._setup, self._runs, self._prefix = setup, runs, prefix
         self._ledger, self.contract = runs.ledger, runs.contract
-        self._author, self._stopped = self._ledger.status()
+        self._author = author
         self.notes = Notes(self._ledger)
         self._stranger = f"{prefix}?"
         resolvers = {name: self._stand_in(each) for name, each in setup.resolvers.items()}
@@ -61,6 +59,7 @@ class Judge:
         self._audiences = flows(resolvers, ledger=self._ledger)
         self._resolving = flows(setup.resolvers, ledger=self._ledger)
         self._repeatable = cache(runs.repeatable)
+        self._messages = cache(lambda: [text for _, text in self._ledger.messages()])
         self._resolved: dict[str, bool] = {}
         self.forecasts: dict[ast.AST, Forecast] = {}
 
@@ -70,11 +69,12 @@ class Judge:
     def judge(self, node: ast.AST, tool: Tool, given: Given, site: Site, certain: bool) -> Action:
         """Notes the forecast for the call at `node`, and gives its worst case."""
         args = validated(tool, given)
-        labels = {name: argument.label for name, argument in given.items()}
-        if not given.keys() <= (args or {}).keys() | {*(() if args else tool.parameters)}:
-            labels = dict.fromkeys([*tool.parameters, *given], join_all(labels.values()))
+        sure = tool.parameters if args is None else args
         if args is None:
             args = dict.fromkeys([*tool.parameters, *given], OPEN)
+        labels = {name: argument.label for name, argument in given.items()}
+        if given.keys() - sure:  # Validation may rename or drop it.
+            labels = dict.fromkeys(args, join_all(labels.values()))
         action = self._runs.gate.action(tool, args, labels, self._author, site)
         action.id = f"{tool.name}#line {site.line}"
         forecast = self._forecast(action, tool, given)
@@ -89,8 +89,6 @@ class Judge:
     def _forecast(self, action: Action, tool: Tool, given: Given) -> Forecast:
         labels = {name: self._plain(label) for name, label in action.labels.items()}
         found = partial(Forecast, action.line or 0, tool.name, labels=labels)
-        if self._stopped is not None:
-            return found("deny", STOPPED.reasons)
         unknown = self._complete(action, tool, given)
         verdicts = []
         for case in self._cases(action, tool, given, unknown):
@@ -110,7 +108,7 @@ class Judge:
             return found("unknown", (Reason("url", said), *worst.reasons))
         if worst.decision != "allow":
             return found("ask" if worst.decision == "ask" else "unknown", worst.reasons)
-        doubts = tuple(self._doubts(action, tool))
+        doubts = tuple(self._doubts(action, tool, verdicts))
         return found("unknown" if doubts else "allow", doubts)
 
     def _complete(self, action: Action, tool: Tool, given: Given) -> set[str]:
@@ -132,16 +130,38 @@ class Judge:
         ids = dict.fromkeys(spec.discloses, self._stranger)
         action.disclosed = self.flows.disclosed(replace(action, args=ids), tool)
         unknown |= {f"disclosed.{name}" for name in action.disclosed}
-        if spec.typed_ok and not action.author.trusted:
-            exact = {n: Labelled(a.value, a.label) for n, a in given.items() if a.value is not OPEN}
-            action.typed = arguments.typed(tool, exact, [t for _, t in self._ledger.messages()])
-            unknown |= {"typed"} if len(exact) < len(given) else set()
+        # Any call may have returned the object behind an id.
+        anything = Label(f"{name}#*" for name in self._setup.tools) if spec.discloses else TRUSTED
+        action.sensitive = self.flows.is_sensitive(replace(action, author=action.author | anything))
+        unknown |= {"sensitive"} if action.sensitive else set()
+        unknown |= self._trace_values(action, tool, given)
         if spec.effect in ("write", "send") and (before := self._repeatable().get(tool.name)):
             unknown |= {"repeat"} if open_args else set()
             action.repeat = bool(open_args) or self._runs.gate.digest(tool, args) in before
         if spec.effect == "read" and open_args & action.labels.keys():
             unknown.add("urls")
         return unknown
+
+    def _trace_values(self, action: Action, tool: Tool, given: Given) -> set[str]:
+        """Nothing counts as found, only constants as typed, and all else may hold a link."""
+        spec, exposed = action.spec, not action.author.trusted
+        unknown = {"found"} if exposed and spec.found_ok else set()
+        if exposed and spec.typed_ok:
+            exact = {n: Labelled(a.value, a.label) for n, a in given.items() if a.value is not OPEN}
+            action.typed = arguments.typed(tool, exact, self._messages())
+            unknown |= {"typed"} if len(exact) < len(given) else set()
+        if spec.no_links:
+            action.linked = linked(self._with_urls(action, tool, given), self._messages())
+            unknown |= {"linked"} if action.linked else set()
+        return unknown
+
+    def _with_urls(self, action: Action, tool: Tool, given: Given) -> Action:
+        url = f"https://{self._prefix}.invalid/"
+        args = {
+            name: _as_url(tool, name, given.get(name), url) if value is OPEN else value
+            for name, value in action.args.items()
+        }
+        return replace(action, args=args)
 
     def _names(self, tool: Tool, argument: Argument | None) -> list[str]:
         """Whom an argument may name."""
@@ -156,8 +176,7 @@ class Judge:
         harmless = {**action.args, **dict.fromkeys(open_args)}
         cases = [replace(action, args=harmless)]
         if "urls" in unknown:
-            risky = {name: _as_url(tool, name, given.get(name)) for name in open_args}
-            cases.append(replace(action, args=harmless | risky))
+            cases.append(self._with_urls(action, tool, given))
         if "audience" in unknown:
             fixed = tuple(each for each in action.audience or () if _is_fixed(each.via, action))
             cases += [replace(case, audience=fixed) for case in cases]
@@ -168,8 +187,12 @@ class Judge:
             if picked != case.labels:
                 yield replace(case, labels=picked)
 
-    def _doubts(self, action: Action, tool: Tool) -> Iterator[Reason]:
+    def _doubts(self, action: Action, tool: Tool, verdicts: list[Verdict]) -> Iterator[Reason]:
         """What else has a say in the verdict."""
+        waived = any(each.reasons for each in verdicts)
+        if waived and (action.mode == "track" or not action.author.trusted):
+            # A milder case may then ask by another rule, which the waiver does not lift.
+            yield Reason("custom-rule", "A waiver may not cover every form of this call.")
         if tool.stager:
             yield Reason("diff", f"{tool.name} is judged again on its diff, which is not seen yet.")
         if tool.asks:
@@ -183,7 +206,7 @@ class Judge:
 
     def _resolves(self, action: Action, via: str) -> bool:
         """Its answer may be another by then, so only the fact that it has one is relied on."""
-        alone = replace(action, spec=action.spec.model_copy(update={"to": (via,)}))
+        alone = replace(action, spec=action.spec.model_copy(update={"to": (via,), "network": ()}))
         (stranger,) = self._audiences.audience(alone) or ()
         values = [action.args[name] for name in stranger.arguments]
         if any(value is OPEN for value in values):
@@ -205,9 +228,9 @@ def _is_fixed(via: str, action: Action) -> bool:
     return not via.startswith(RESOLVER) and action.args.get(via) is not OPEN
 
 
-def _as_url(tool: Tool, name: str, argument: Argument | None) -> Any:
+def _as_url(tool: Tool, name: str, argument: Argument | None, url: str) -> Any:
     if not takes_text(tool, name):
         return 1
     if argument is None or tool.rewrites():
-        return _URL
-    return [_URL if v is OPEN or isinstance(v, Symbol) else v for v in argument.leaves] or [1]
+        return url
+    return [url if v is OPEN or isinstance(v, Symbol) else v for v in argument.leaves] or [1]

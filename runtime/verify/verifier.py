@@ -28,8 +28,11 @@ def verify(setup: Setup, runs: Runs, source: str, scope: Scope) -> Verification:
     except Refused as refusal:
         where = f" at line {refusal.line}" if refusal.line else ""
         return Verification(refusal=f"The plan is refused{where}: {refusal.message}")
+    author, stopped = runs.ledger.status()
+    if stopped is not None:
+        return Verification(refusal="The session is stopped.")
     heap = Heap()
-    judge = Judge(setup, runs, heap.prefix)
+    judge = Judge(setup, runs, author, heap.prefix)
     world = World(heap, judge, runs.tools)
     walk = Statements(names, regions, heap, world)
     try:

@@ -40,7 +40,7 @@ _EXPRESSIONS = {
         extract("Find it.", $S, str) ; max($L, default=$S) ; next((s# for s# in $L if $C:S), $S)
         $T["text"] ; $T["id"] ; $T.get("id", $S) ; fetch("https://a.example") ; str($S)
         "".join($S:M for m# in $R) ; re.sub("a", lambda x: $S, $S) ; json.dumps($D) ; $L.pop()
-        min($S, $S)
+        min($S, $S) ; passport()
         $M.sent.strftime("%d") ; "{}".format($S) ; max($D, key=@D.get, default="a")""",
     "A": """$M.sender ; $M.sender ; $T["owner"] ; ($A if $C else $A) ; boss() ; load() ; $L[0]
         $M.recipients[0] ; $A.lower() ; ($A or $A) ; [$A, $A][$I % 2] ; $D.get("be", $A)""",
@@ -73,7 +73,7 @@ _CALLS = """send_email([$A], $S) ; send_email([$A], $S) ; send_email([@M.sender]
     archive($M.id) ; pay("GB1", $I) ; pay($S, 5, $S) ; pay("GB1", 500) ; save($S) ; tell_team($S)
     post("general", $S) ; post("guests" if $C else "general", $S) ; forward($M.id, $A) ; fetch($S)
     fetch("https://a.example") ; visit("https://a.example", $S) ; visit($A, $S) ; read_note($S)
-    send_email(["bo@corp.example"], $S) ; look_up($I)"""
+    send_email(["bo@corp.example"], $S) ; look_up($I) ; chat($S)"""
 _SIMPLE = """@S = $S ; @S = $S ; @A = $A ; @I = $I ; @L = $L ; @L = @L ; @D = $D ; @R = $R ; @M = $M
     @F = $F ; @T = $T ; @S += $S ; @I += $I ; @L += $L ; @L.append($S) ; @L.append($A)
     $L.append($A) ; @L.extend($L) ; @L.sort() ; @L[0] = $S ; @L.insert(0, $A) ; @D[$S] = $S

@@ -15,6 +15,7 @@ tools:
   read_note: {effect: read}
   news: {effect: read, output: {readers: public}}
   secret_key: {effect: read, output: {trust: trusted, readers: private}}
+  passport: {effect: read, output: {trust: trusted, sensitive: true}}
   boss: {effect: read, output: {trust: trusted, readers: public}}
   inbox: &mail
     effect: read
@@ -37,6 +38,7 @@ tools:
   forward: {effect: send, to: [to], selected_ok: [id, to], discloses: [id], store: mail}
   post: {effect: send, to: ["resolver:members"], untrusted_ok: [body], selected_ok: [channel]}
   tell_team: {effect: send, to: ["group:team"], untrusted_ok: [body]}
+  chat: {effect: send, to: ["group:team"], untrusted_ok: [body], no_links: true}
   fetch: {effect: fetch, selected_ok: [url], output: {readers: public}}
   visit: {effect: fetch, to: [url], untrusted_ok: [query], output: {readers: public}}
   archive: {effect: write, selected_ok: [id], output: {trust: trusted, readers: public}}
@@ -129,6 +131,12 @@ class Office:
 
         def secret_key() -> str:
             return did("secret_key", "hunter2")
+
+        def passport() -> str:
+            return did("passport", "X123")
+
+        def chat(body: str) -> None:
+            did("chat")
 
         def boss() -> str:
             return did("boss", self.random.choice(PEOPLE))

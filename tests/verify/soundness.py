@@ -84,10 +84,16 @@ def _covers(worst, real):
 
 
 def _is_above(bound, label):
+    if not _tools(label) <= _tools(bound):
+        return False
     if label.readers is None:
         return bound.level <= label.level
     named = bound.readers is not None and {name for name in bound.readers if "@" in name}
     return bound.level <= label.level and named is not False and named <= label.readers
+
+
+def _tools(label):
+    return {source.rpartition("#")[0] for source in label.sources}
 
 
 def run(folder, seeds):

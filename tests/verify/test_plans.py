@@ -96,6 +96,8 @@ FLOWS = {
         "private-progress",
     ),
     "through a store": ("save(news())\npay(load(), 1)", "ask", "untrusted-argument"),
+    "perhaps a link": ("chat(news())", "ask", "untrusted-link"),
+    "sensitive data": ("tell_team(passport().upper())", "ask", "sensitive-data"),
     "an undeclared tool": ('launch("x")', "ask", "undeclared-tool"),
     "perhaps a URL": ("read_note(news())", "unknown", "url"),
     "a channel that is not known": ('post(boss(), "Hi")', "unknown", "resolver"),

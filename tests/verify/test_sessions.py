@@ -181,7 +181,7 @@ def test_a_result_that_contradicts_the_manifest_stops_the_session(open_office, v
     again = open_office(manifest=MANIFEST + FAULTY, tools=[faulty]).kraal.session(session.id)
     assert again.run_plan("x").value == 1
     assert again.run_plan("boss()").status == "denied"
-    assert rules(again.verify_plan("boss()")) == {"stopped"}
+    assert again.verify_plan("boss()").refusal == "The session is stopped."
 
 
 @pytest.mark.parametrize("value", [None, [], [{"sender": "a", "size": None}], [{"size": 1.5}]])
@@ -198,6 +198,6 @@ def test_the_verifier_knows_every_fact_that_the_policy_is_told():
     assert {field.name for field in dataclasses.fields(Action)} == {
         *("tool", "spec", "args", "labels", "session", "id", "mode", "declared", "control"),
         *("author", "progress", "typed", "audience", "disclosed", "granted", "staged"),
-        *("undoable", "repeat", "change", "line", "bits"),
+        *("undoable", "repeat", "change", "line", "bits", "found", "linked", "sensitive"),
     }
-    assert set(Output.model_fields) == {"trust", "readers", "trusted_fields", "id"}
+    assert set(Output.model_fields) == {"trust", "readers", "trusted_fields", "id", "sensitive"}
