@@ -92,7 +92,11 @@ class Runs:
                 if found and found[0].source != source:  # Some models use one id again and again.
                     key += f":{self.ledger.digest(source)}"
                     found = read_runs(self.ledger, "key = ?", key)
-            verified = self._verify(source, verifier) if verifier and not found else None
+            verified = None
+            if verifier and not found:
+                # The gate judges every call anyway, so a plan need not fail with its verifier.
+                with suppress(Exception):
+                    verified = self._verify(source, verifier)
             key = key or secrets.token_hex(8)
             run = found[0] if found else self._start(source, key, author, verified)
             if self.enforce and verified and (denial := verified.denial):

@@ -14,7 +14,7 @@ from functools import cache, partial, wraps
 from typing import Any, cast
 
 from kraal.runtime import arguments
-from kraal.runtime.actions import Action, Reason
+from kraal.runtime.actions import Action, Reason, Verdict
 from kraal.runtime.flows import Flows, Resolver
 from kraal.runtime.labels import TRUSTED, Label, Labelled, join_all
 from kraal.runtime.ledger import Ledger
