@@ -10,6 +10,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from kraal import Limits
 from kraal.runtime.labels import PRIVATE, Label, Level
 from tests.verify.generator import generate
 from tests.verify.office import Office
@@ -28,7 +29,9 @@ waive contains {"rule": "untrusted-argument", "argument": "account"} if input.to
 
 class Checker:
     def __init__(self, folder, rego=""):
-        self.office, self.counts = Office(folder, rego), Counter()
+        # Some plans loop over a list that they keep adding to.
+        self.office = Office(folder, rego, limits=Limits(steps=20_000, calls=100, seconds=1))
+        self.counts = Counter()
         self.foreseen, self.judged = [], []
         policy = self.office.kraal.policy
         foresee, decide = policy.foresee, policy.decide
