@@ -114,7 +114,7 @@ class Worker:
                     self._mirror.note(delta)
         except TimeoutError:
             raise self._limits.passed("timeout") from None
-        except (ConnectionError, ValueError, TypeError):
+        except (ConnectionError, ValueError, TypeError, OverflowError, RecursionError):
             raise self._limits.passed("broken") from None
         except OSError as error:
             raise SandboxError(f"The action's changes were discarded: {error.strerror}.") from None
