@@ -53,6 +53,8 @@ def of_run(run: Run, number: int) -> tuple[Outcome, Label]:
         where = f" at line {failure.line}" if failure.line else ""
         verb = "was refused" if failure.code == "refused" else "failed"
         message = f"The plan {verb}{where}: {failure.error}: {failure.message}"
+        if failure.code == "refused":
+            message += "\nNone of it ran. Correct it and send the whole plan again."
         if failure.label.trusted:
             shown |= failure.label
             lines.append(_clip(message))

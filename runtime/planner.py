@@ -65,6 +65,7 @@ def prompt(tools: Iterable[Tool]) -> str:
 
 def run_plan(session: Session, plan: str, id: str | None = None) -> Outcome:
     """`Session.run_plan` for a model, whose repairs are capped."""
+    session.check_selected()
     if fenced := re.fullmatch(r"\s*```(?:python|py)?\n(.*?)\n?```\s*", plan, re.DOTALL):
         plan = fenced[1]
     if (wrapped := _JSON_CALL.match(plan)) and wrapped[1] in session.tools:

@@ -133,6 +133,7 @@ class Session:
         if found is None:
             said = f"There is no tool {tool!r}. The tools are: {', '.join(self.tools)}."
             return Outcome("failed", for_model=said, message=said)
+        self.check_selected()
         seen = self.author
         author = author or seen
         given = {name: Labelled(value, author) for name, value in args.items()}
@@ -226,6 +227,8 @@ class Session:
         """The model's next step, as the selectors choose it. Raises `Halted`."""
         if self._oversight.selectors and self.ledger.status()[1] is not None:
             raise Halted("The operator stopped this session.")
+        if self._oversight.selectors and not self.ledger.note("selected"):
+            self.ledger.set_note("selected", True)
         chosen = sampler
         for selector in self._oversight.selectors:
             chosen = Selected(selector, chosen, self._context)
@@ -234,6 +237,14 @@ class Session:
         with suppress(Halted):
             chosen.sample(1)  # For the record alone.
         return sampler.sample(1)[0]
+
+    def check_selected(self) -> None:
+        """Before a model's call: a loop that never uses `select` would skip the selectors."""
+        if self._oversight.selectors and not self.ledger.note("selected"):
+            raise UsageError(
+                "The policy has selectors, and no step of this session went through them. "
+                "Get each reply of the model from `session.select(sampler)`."
+            )
 
     def hidden_tools(self) -> frozenset[str]:
         """The tools that a guard would deny now, which need not be offered to the model."""

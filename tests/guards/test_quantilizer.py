@@ -117,6 +117,8 @@ def test_myopic_approval_sees_the_request_and_the_step_but_no_outcome(office):
     office.note = "OUTCOME"
     session = office.session(Quantilizer(utility=Approval(model=overseer), q=0.5, samples=2))
     session.tell("Fix the build.")
+    session.select(Script(step("read_note"), step("read_note")))
+    prompts.clear()
     session.call("read_note", {})
     assert session.select(Script(step("deploy"), step("build"))) == step("build")
     assert all("Fix the build." in text and "OUTCOME" not in text for text in prompts)

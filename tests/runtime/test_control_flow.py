@@ -108,6 +108,11 @@ def test_a_rejected_reveal_shows_nothing_and_may_be_asked_again(world):
     assert session.reveal("result_1").value == INJECTION
 
 
+def test_a_refusal_says_that_no_line_ran(world):
+    assert "None of it ran" in world.run("t = read_note()\n__import__('json')").for_model
+    assert world.reads == 0
+
+
 def test_repairs_are_capped_until_the_user_speaks(world):
     session = world.kraal().session()
     for _ in range(planner.MAX_FAILURES):

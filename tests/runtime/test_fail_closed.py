@@ -1,10 +1,13 @@
 """Promises 4, 7 and 8: errors stop calls, rules stay fixed, and guards only tighten."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from kraal import Kraal, KraalError, Sandbox
 from kraal.runtime.actions import ALLOW, Charge, Reason, Verdict
 from kraal.runtime.errors import StoreError
+from kraal.runtime.oversight import Step
 
 SEND = "send_email(['boss@corp.example'], 'hi')"
 
@@ -132,6 +135,18 @@ def test_a_guard_cannot_loosen_and_can_tighten(world):
     ask = Guard(lambda a: Verdict("ask", (Reason("odd", "It is odd."),), {"score": 0.9}))
     assert world.run(SEND, guards=[ask]).status == "waiting"
     assert not world.sent
+
+
+def test_a_loop_that_skips_the_selectors_is_refused(world):
+    class First:
+        def select(self, sampler, context):
+            return sampler.sample(1)[0]
+
+    session = world.kraal(guards=[First()], mode="track").session()
+    with pytest.raises(KraalError, match="selectors"):
+        session.call("read_note", {})
+    session.select(SimpleNamespace(sample=lambda n: [Step()]))
+    assert session.call("read_note", {}).status == "done"
 
 
 def test_nobody_is_asked_about_a_call_that_would_be_denied(world):
