@@ -1,6 +1,9 @@
 BIN := .venv/bin
 UV := $(shell command -v uv || echo .tools/bin/uv)
 
+# Many tests start a new Python, which would compile every library again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint setup pins
 
 demo: setup

@@ -77,10 +77,10 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
             frame = frame.f_back
         if frame:
             self._agent_model = frame.f_locals["model"]
+            self._agent_tools = [t for t in frame.f_locals["tools"] if not isinstance(t, dict)]
         if frame and self._planning:
             visible = {tool.name for tool in self._planning} | set(self._threads.unguarded)
             check_rules(frame.f_locals["middleware"], visible)
-            self._agent_tools = [t for t in frame.f_locals["tools"] if not isinstance(t, dict)]
         return self._planning
 
     def session(self, thread: Any) -> Session:

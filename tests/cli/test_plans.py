@@ -82,7 +82,7 @@ def test_exit_codes(kraal):
         (["run", "--resume", "abc"], "no session 'abc'"),
         (["audit", "verify", "--state", "missing"], "no store in missing"),
         (["audit", "tail", "--since", "soon"], "such as 15m"),
-        (["approvals", "approve"], "one request's id"),
+        (["approvals", "approve"], "each take one id"),
         (["approvals", "approve", "abc"], "no request 'abc'"),
         (["stop", "abc"], "no session 'abc'"),
         (["rnu"], "invalid choice"),
