@@ -153,6 +153,8 @@ class Budget:
             seen.update(fresh)
             items = [item for item in fresh.values() if not isinstance(item, _NOT_THE_PLANS)]
             total += sum(map(sys.getsizeof, items))
+            if total > self.limits.memory_bytes:
+                break
             found = gc.get_referents(
                 *(item.__closure__ if type(item) is FunctionType else item for item in items)
             )

@@ -220,7 +220,8 @@ class Loop:
     def close(self) -> None:
         if self.label is not TRUSTED:
             settle(self.effects.assigned, self.cells, self.label)
-        self.m.pc = join(self.before, self.label) if self.onward else self.before
+        # A jump out of the `else` clause leaves its condition in `pc` alone.
+        self.m.pc = join(self.m.pc, join(self.before, self.label)) if self.onward else self.before
 
 
 class Comprehension(Loop):

@@ -145,7 +145,9 @@ class Machine(Budget):
     def _watch(self, cell: Cell, role: int, label: Label) -> None:
         roles, condition = cell.watch or (0, TRUSTED)
         cell.watch = roles | (role & ~ASSIGN), join(condition, label)
-        self._watched = join(self._watched, label)
+        # A function's own variables exist only if it ran, and a later plan needs it to reach them.
+        if cell in self.variables.values():
+            self._watched = join(self._watched, label)
         if role & CHANGE:
             self._always_flush = True
 

@@ -130,6 +130,7 @@ def reachable(value: Any, label: Label, beyond: Label | None = None) -> Label:
             labels.add(box.receiver[1])
         elif box.code:
             labels.update(cell.label for cell in box.code.cells)
+            labels.update(cell.watch[1] for cell in box.code.cells if cell.watch)
             stack += [cell.value for cell in box.code.cells]
         labels.add(TRUSTED if beyond else box.exposed)
     return join_all(labels)
