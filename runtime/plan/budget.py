@@ -13,7 +13,7 @@ from kraal.runtime.plan.host import Limits
 
 _STEPS_PER_CHECK = 1000
 # Objects too small to be charged one by one are charged by the step.
-_BYTES_PER_STEP = 256
+_BYTES_PER_STEP = 512
 SMALL = 256
 LONG = 4096
 """Reading text that is any longer counts against the time."""

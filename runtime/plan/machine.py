@@ -57,6 +57,7 @@ class Machine(Budget):
         """What could have thrown since the enclosing `try` began."""
         self.progress = self._watched
         self.output: list[str] = []
+        self.output_size = 0
         self.printed = self._always_printed
         self.running: list[object] = []
         self.dropped: list[Box] = []

@@ -95,6 +95,12 @@ def test_tool_is_never_called_with_too_little_stack():
     assert Deep().run(plan).failure.code == "limit"
 
 
+def test_endless_printing_leaves_little_text_behind():
+    run = World(memory_bytes=20_000_000).run("while True: print('a' * 1000)")
+    assert run.failure.code == "limit"
+    assert len(run.printed.value) < 2_000_000
+
+
 def test_garbage_does_not_count_as_memory():
     plan = "for i in range(200):\n    text = 'a' * 10**6\nlen(text)"
     assert World(memory_bytes=20_000_000).run(plan).value == 10**6

@@ -104,6 +104,9 @@ def print_(
     between = " " if sep[0] is None else sep[0]
     m.allocate(sum(len(part) + len(between) for part, _ in shown) + len(end[0] or ""))
     m.output.append(between.join(part for part, _ in shown) + ("\n" if end[0] is None else end[0]))
+    # The host copies printed text several times, to store and show it.
+    m.output_size += len(m.output[-1])
+    m.room(16 * m.output_size)
     label = join_all(each for _, each in (*shown, sep, end))
     m.printed = join(m.printed, label.written)
     m.risked(None, label)
