@@ -4,13 +4,18 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 # Many tests start a new Python, which would compile every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint setup pins
+.PHONY: demo test bench lint setup pins
 
 demo: setup
 	$(BIN)/kraal demo
 
 test: setup
 	$(BIN)/pytest -q -n 2 $(ARGS)
+
+# Each prints a table, beside its peer where it has one. The sandbox's needs Docker.
+BENCHMARKS := language gate agent_step gateway policy startup monitors.overhead impact.speed sandbox
+bench: setup
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 lint: setup
 	$(BIN)/ruff check .
