@@ -208,9 +208,11 @@ class Runs:
         return scope
 
     def _done_before(self, run: PlanRun) -> set[str]:
+        # CROSS JOIN makes SQLite start from the few unfinished runs, and not from every call.
         rows = self.ledger.db.run(
-            "SELECT c.digest FROM runs r JOIN calls c ON c.session = r.session AND c.run = r.number"
-            " WHERE r.session = ? AND r.status <> 'done' AND r.number <> ? AND c.effect = 1",
+            "SELECT c.digest FROM runs r CROSS JOIN calls c"
+            " WHERE r.session = ? AND r.status <> 'done' AND r.number <> ?"
+            " AND c.session = r.session AND c.run = r.number AND c.effect = 1",
             *(self.ledger.session, run.number),
         )
         return {digest for (digest,) in rows}
