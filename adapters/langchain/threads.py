@@ -75,7 +75,7 @@ class Threads:
         if isinstance(unguarded, str):
             raise UsageError(f"`unguarded` is a list of names, such as [{unguarded!r}].")
         self.kraal, self.unguarded = kraal or Kraal(**options), frozenset(unguarded)
-        self._sessions: OrderedDict[str, str] = OrderedDict()
+        self._seen: OrderedDict[str, None] = OrderedDict()
         self._open: OrderedDict[str, Conversation] = OrderedDict()
         self._views: OrderedDict[frozenset[int], tuple[Kraal, object]] = OrderedDict()
         self._lock = threading.RLock()
@@ -92,7 +92,7 @@ class Threads:
         else:
             options = thread["configurable"] if isinstance(thread, dict) else {"thread_id": thread}
             name = str(options.get("thread_id"))
-            id = options.get("kraal_session") or self._sessions.get(name) or self._latest(name)
+            id = options.get("kraal_session") or self._latest(name)
         conversation = self._conversation(id)
         self.learn(conversation, (tool for tool in tools if tool.name not in conversation.tools))
         return conversation.session
@@ -113,11 +113,13 @@ class Threads:
         elif (thread := options.get("thread_id")) is not None:
             name = str(thread)
 
-            def first_sight() -> str:
-                return self._session_of(name, anew=_starts_here(config, messages, key))
+            def first_sight() -> None:
+                if _starts_here(config, messages, key):
+                    self._begin(name)
 
             with self._lock:
-                id = _cached(self._sessions, name, first_sight)
+                _cached(self._seen, name, first_sight)
+            id = self._latest(name)  # Never cached: another replica may have begun the thread anew.
         else:
             # Nodes that run side by side share a checkpoint, and so agree on a new session.
             id = known or _stamped(messages) or _short(checkpoint(config) or secrets.token_hex(16))
@@ -166,18 +168,17 @@ class Threads:
         first = thread if 0 < len(thread) <= 400 and thread.isprintable() else _short(thread)
         return str(self._conversation(first).session.ledger.note("successor") or first)
 
-    def _session_of(self, thread: str, *, anew: bool) -> str:
+    def _begin(self, thread: str) -> None:
         """The store outlives a checkpointer in memory, so a script's second run finds its thread
         id taken. A conversation that starts from nothing then gets today's policy."""
         latest = self._conversation(self._latest(thread))
         history, ledger = latest.history, latest.session.ledger
-        if not anew or history.is_empty() or ledger.status()[1] is not None:
-            return latest.id
+        if history.is_empty() or ledger.status()[1] is not None:
+            return
         first = latest.id.removesuffix(str(ledger.note("suffix") or ""))
         suffix = f"~{secrets.token_hex(4)}"
         self._conversation(first + suffix).session.ledger.set_note("suffix", suffix)
         self._conversation(first).session.ledger.set_note("successor", first + suffix)
-        return first + suffix
 
     def _inside(self, outer: Attempt) -> Conversation:
         """A sub-agent joins the session of the call that runs it, where the rules are the same.

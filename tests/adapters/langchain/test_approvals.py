@@ -137,3 +137,13 @@ def test_each_interrupting_tool_of_a_node_gets_its_own_answer(rig):
     assert graph.invoke(Command(resume="1"), THREAD)["__interrupt__"][0].value == "b"
     output = graph.invoke(Command(resume="2"), THREAD)
     assert [message.text for message in output["messages"][2:4]] == ["a=1", "b=2"]
+
+
+def test_a_replica_follows_a_thread_that_began_anew_on_another(rig):
+    one = rig.agent("Hello.", mode="plan")
+    one.invoke(ASK, THREAD)
+    rig.saver.delete_thread("t")
+    two = rig.agent(plan("send_email(['ann@corp.example'], 'Hi')\nlaunch('x')"), mode="plan")
+    assert asked(two.invoke(ASK, THREAD))
+    output = one.invoke(decide(APPROVE), THREAD)
+    assert targets(rig) == ["ann@corp.example", "x"] and not asked(output)
