@@ -4,7 +4,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 # Many tests start a new Python, which would compile every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench lint setup pins
+.PHONY: demo test test-unpinned bench lint setup pins
 
 demo: setup
 	$(BIN)/kraal demo
@@ -16,6 +16,15 @@ test: setup
 BENCHMARKS := language gate agent_step gateway policy startup monitors.overhead impact.speed sandbox
 bench: setup
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+# On another Python (PYTHON=python3.14), or the oldest libraries allowed (RESOLUTION=lowest-direct).
+RESOLUTION ?= highest
+test-unpinned: ENV := .tools/unpinned-$(RESOLUTION)
+test-unpinned: | $(UV)
+	$(UV) venv -q --clear -p $${PYTHON:-python3} $(ENV)
+	$(UV) pip install -q -p $(ENV) --resolution $(RESOLUTION) -r pyproject.toml --all-extras -e .
+	$(UV) pip install -q -p $(ENV) --group dev --group bench
+	$(ENV)/bin/pytest -q -n 2 $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
