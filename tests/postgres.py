@@ -30,17 +30,19 @@ def _shared():
     return Postgres()
 
 
+def find_programs():
+    found = [shutil.which("initdb"), *sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb"))[::-1]]
+    if not (initdb := next(filter(None, found), None)):
+        pytest.skip("PostgreSQL is not installed")
+    return os.path.dirname(os.path.realpath(initdb))
+
+
 class Postgres:
     """A server on a socket in a folder of its own, which ends with the test process."""
 
-    def __init__(self):
-        found = [
-            shutil.which("initdb"),
-            *sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb"))[::-1],
-        ]
-        if not (initdb := next(filter(None, found), None)):
-            pytest.skip("PostgreSQL is not installed")
-        self.programs = os.path.dirname(os.path.realpath(initdb))
+    def __init__(self, fsync=False):
+        self._fsync = f"--fsync={fsync}"
+        self.programs = find_programs()
         # Not under pytest's folder: a socket's path is short, and root's folders are closed.
         self.folder = tempfile.mkdtemp(prefix="kraal-pg-")
         atexit.register(shutil.rmtree, self.folder, ignore_errors=True)
@@ -50,7 +52,7 @@ class Postgres:
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
             self._options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         create = [
-            initdb,
+            f"{self.programs}/initdb",
             "-D",
             "data",
             "-U",
@@ -72,7 +74,8 @@ class Postgres:
     def start(self):
         import psycopg
 
-        serve = [f"{self.programs}/postgres", "-D", "data", "-k", self.folder, "-h", "", "-F"]
+        serve = [f"{self.programs}/postgres", "-D", "data", "-k", self.folder, "-h", ""]
+        serve.append(self._fsync)
         self._process = subprocess.Popen(serve, stderr=subprocess.DEVNULL, **self._options)
         deadline = time.monotonic() + 60
         while True:

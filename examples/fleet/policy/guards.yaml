@@ -1,0 +1,2 @@
+budget:
+  - {name: rate, limit: 600, per: minute}
