@@ -81,7 +81,7 @@ class Line:
         _open.add(self._socket)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as the line
         self._sending = threading.Lock()
-        self._buffer = bytearray()
+        self._buffer, self._process = bytearray(), launch.process
         try:
             process = subprocess.Popen(
                 launch.command,
@@ -104,6 +104,8 @@ class Line:
         code = wire.encode([_sources(), config])
         with suppress(OSError):
             self._socket.sendall(b"%10d" % len(code) + code)
+            if "door" in config:
+                self._go_direct(config["door"])
             kind, greeting = self.receive()
             if kind == wire.READY:
                 return greeting
@@ -111,6 +113,18 @@ class Line:
         self._errors.seek(0)
         said = self._errors.read(10_000).decode(errors="replace").strip()
         raise SandboxError(f"it did not start: {one_line(said[-500:])}")
+
+    def _go_direct(self, door: str) -> None:
+        """Docker passes a container's input and output through three processes. Skip them."""
+        self.receive()
+        with socket.socket(socket.AF_UNIX) as direct:
+            try:
+                direct.connect(f"/proc/{self._process()}/root{door}")
+            except (OSError, SandboxError):  # The worker is another user's, or out of sight.
+                return self.send(wire.END)
+            self.send(wire.END)
+            os.dup2(direct.fileno(), self._socket.fileno(), inheritable=False)
+        return None
 
     def allow(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds

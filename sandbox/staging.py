@@ -42,7 +42,7 @@ def stage(
         root = str(workspace.root)
         folder = _folder(sandbox, workspace)
         with sandbox.worker(folder, job.preload, copy) as worker, workspace.draft() as draft:
-            delta = Delta(str(draft.upper))
+            delta = Delta(lambda: draft.upper)
             output = worker.run(job, delta, connections.append)
             # If it reached nobody, then nothing has happened yet, and it can start again.
             may_repeat = worker.staging == "overlay" and not connections
@@ -50,7 +50,7 @@ def stage(
                 draft.discard()
                 return None
             value = interpret(output, secrets)
-            if secrets.values:
+            if secrets.values and delta.written:
                 _refuse_secrets(secrets, delta, str(draft.upper), root)
             staged = draft.finish(
                 value,

@@ -38,7 +38,7 @@ def shell(command: Annotated[str, AfterValidator(_without_nul)], parts: bool = F
     """Run a shell command in the workspace, in a new sandbox. Only files there outlast it.
 
     Gives what it printed, then `[exit code N]` if it failed. With `parts=True`, gives a dict of
-    `stdout`, `stderr` and `exit_code`.
+    `stdout`, `stderr` and `exit_code`. Links may not lead outside, so give `venv` its `--copies`.
     """
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kraal.sandbox.inside import tree, wire
 from kraal.sandbox.limits import ENTRIES, Limits
@@ -18,7 +17,8 @@ _LONGEST_PATH = 4096
 class Delta:
     """Writes what a sandbox reports into an empty folder, and nowhere else, whatever it says."""
 
-    def __init__(self, upper: str) -> None:
+    def __init__(self, upper: Callable[[], object]) -> None:
+        """`upper` gives the folder, and is called only if there is a change."""
         self._upper = upper
         self._bytes = 0
         self.written: dict[str, int] = {}
@@ -27,9 +27,10 @@ class Delta:
         self.existed: list[str] = []
 
     def read(self, receive: wire.Receive, limits: Limits) -> None:
-        modes = tree.Modes(self._upper)
-        while (frame := receive())[0] == wire.ENTRY:
-            item = tree.Item(*json.loads(frame[1]))
+        if (frame := receive())[0] == wire.END:
+            return
+        modes = tree.Modes(upper := str(self._upper()))
+        for item in tree.items(frame, receive):
             if not isinstance(item.path, str) or not isinstance(item.target, str):
                 raise ValueError("an entry is malformed")
             if len(item.path) > _LONGEST_PATH:
@@ -44,7 +45,7 @@ class Delta:
             self.written[item.path] = item.mode
             if not item.path:
                 continue
-            parent, full = item.path.rpartition("/")[0], f"{self._upper}/{item.path}"
+            parent, full = item.path.rpartition("/")[0], f"{upper}/{item.path}"
             if parent and parent not in modes.true:
                 raise ValueError("a path is not in a folder that we made")
             if stat.S_ISDIR(item.mode):
@@ -56,8 +57,6 @@ class Delta:
                 self.deleted.append(item.path)
             if item.existed:
                 self.existed.append(item.path)
-        if frame[0] != wire.END:
-            raise ValueError("a frame is out of place")
         modes.restore()
 
     def _content(self, receive: wire.Receive, limits: Limits) -> Iterator[bytes]:
@@ -78,11 +77,8 @@ class Mirror:
 
     def update(self, line: Line) -> None:
         started = time.time_ns()
-        sent, gone, changed = self._sent, set(self._sent), []
-        for path, status in tree.walk(self._root, self._enter):
-            gone.discard(path)
-            if sent.get(path) != tree.stamp(status):
-                changed.append((path, status))
+        sent = self._sent
+        changed, gone = tree.compare(self._root, sent, self._enter)
         batch = bytearray()
 
         def out(kind: int, body: bytes) -> None:
@@ -94,7 +90,7 @@ class Mirror:
         for path in sorted(gone, reverse=True):
             tree.send_deleted(out, path)
             del sent[path]
-        for path, status in changed:
+        for path, status in changed.items():
             sent[path] = tree.stamp(status) if _is_settled(status, started) else None
             if path in self._hidden and not stat.S_ISDIR(status.st_mode):
                 tree.send_deleted(out, path)

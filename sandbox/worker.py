@@ -86,7 +86,7 @@ class Worker:
                 if os.getuid() == 0:
                     _map_owner(folder.root, launch, namespace)
                 # The probe: one empty action, through every step that a real one takes.
-                self.run(Job("python", b""), Delta(os.devnull), [].append)
+                self.run(Job("python", b""), Delta(lambda: os.devnull), [].append)
         except BaseException:
             self.line.close()
             raise

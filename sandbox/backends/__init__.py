@@ -19,7 +19,7 @@ TO_LEAVE_ROOT = ("CAP_CHOWN", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP")
 ENVIRONMENT = {
     "GIT_OPTIONAL_LOCKS": "0",  # Or `git status` would rewrite the index, and so be a change.
     "HOME": "/tmp",
-    "LANG": "C.UTF-8",
+    "LC_CTYPE": "C.UTF-8",  # The rest of that locale is as in C, and is slow to load.
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",
 }

@@ -115,6 +115,7 @@ class Docker:
             process=partial(self._engine.process, name),
             kill=partial(self._engine.remove, name),
             descriptors=descriptors,
+            config={"door": f"/tmp/{name}"} if self.local else {},
         )
 
     def _command(self, options: Sequence[str], python: Sequence[str]) -> list[str]:

@@ -16,7 +16,7 @@ from docker.errors import DockerException, ImageNotFound
 from kraal.runtime.errors import NoSandboxError, SandboxError
 from kraal.runtime.text import one_line
 from kraal.sandbox.backends import USER, host
-from kraal.sandbox.inside.views import WORKSPACE
+from kraal.sandbox.inside.views import PRIVATE, WORKSPACE
 
 LABEL = "kraal.owner"
 
@@ -64,9 +64,11 @@ class Engine:
                 link = tarfile.TarInfo(path[1:])
                 link.type, link.linkname = tarfile.SYMTYPE, target
                 tar.addfile(link)
-            for path, owner in (("/etc", (0, 0)), (WORKSPACE, USER)):
+            # The root is read-only whoever owns these. Where FUSE serves it, as for rootless
+            # Docker, it is asked for a folder's access list whenever anyone else passes through.
+            for path in ("/etc", "/usr", "/usr/local", PRIVATE, WORKSPACE):
                 folder = tarfile.TarInfo(path[1:])
-                folder.type, folder.mode, (folder.uid, folder.gid) = tarfile.DIRTYPE, 0o755, owner
+                folder.type, folder.mode, (folder.uid, folder.gid) = tarfile.DIRTYPE, 0o755, USER
                 tar.addfile(folder)
             for path, text in host.FILES.items():
                 file = tarfile.TarInfo(path[1:])

@@ -32,6 +32,8 @@ class Runner:
         # Nothing of ours is to be imported from the workspace. Scripts get it back.
         sys.path[:] = [folder for folder in sys.path if folder]
         self._shell = shutil.which("bash") or "/bin/sh"
+        os.environ["SHELL"] = self._shell
+        self._dev, self._proc = os.open("/dev", os.O_PATH), os.open("/proc", os.O_PATH)
         for name in [name for name, value in os.environ.items() if not value]:
             del os.environ[name]
         if self._kind != "overlay":
@@ -43,7 +45,8 @@ class Runner:
     def run(self, stdout: int, stderr: int, result: int, tunnel: int) -> NoReturn:
         try:
             request, body = self._prepare()
-            for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (stdout, 1), (stderr, 2)):
+            null = os.open("null", os.O_RDONLY, dir_fd=self._dev)
+            for source, target in ((null, 0), (stdout, 1), (stderr, 2)):
                 os.dup2(source, target)
         except EOFError:
             os._exit(0)
@@ -73,7 +76,7 @@ class Runner:
         os.setsid()
         linux.set_traceable(True)
         # When memory runs out, the kernel is to pick the action and not the worker.
-        linux.put("/proc/self/oom_score_adj", "1000")
+        linux.put("self/oom_score_adj", "1000", self._proc)
         if self._function:
             self._function.rehearse()
         self._view.open()
@@ -93,13 +96,13 @@ class Runner:
     def _run_shell(self, command: bytes) -> NoReturn:
         for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored, signal.SIG_DFL)
-        name = os.path.basename(self._shell).encode()
+        name = os.path.basename(self._shell)
         if len(command) > _LONGEST_ARGUMENT:
             script = linux.memory_file()
             wire.write(script, command)
             command = b". /proc/self/fd/%d" % script
         try:
-            os.execv(self._shell, [name, b"-c", command])
+            os.execv(self._shell, [self._shell, "-c", os.fsdecode(command), name])
         except OSError as error:
             os.write(2, f"The sandbox has no shell: {self._shell}: {error.strerror}\n".encode())
             os._exit(127)

@@ -34,8 +34,8 @@ def memory_file() -> int:
     return call("memfd_create", b"kraal", 0)
 
 
-def put(path: str, text: str) -> None:
-    fd = os.open(path, os.O_WRONLY)
+def put(path: str, text: str, folder: int | None = None) -> None:
+    fd = os.open(path, os.O_WRONLY, dir_fd=folder)
     try:
         os.write(fd, text.encode())
     finally:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from . import wire
@@ -14,6 +16,7 @@ DELETED = 0
 """The mode of an entry that is gone."""
 
 Stamp = tuple[int, int, int, int]
+Enter = Callable[[str, os.stat_result], bool]
 
 
 class Item(NamedTuple):
@@ -25,14 +28,20 @@ class Item(NamedTuple):
     existed: bool = False
 
 
-def stamp(status: os.stat_result) -> Stamp:
-    """Changes whenever the file does: no process can set a ctime."""
-    return status.st_ctime_ns, status.st_ino, status.st_size, status.st_mode
+stamp: Callable[[os.stat_result], Stamp] = attrgetter("st_ctime_ns", "st_ino", "st_size", "st_mode")
+"""Changes whenever the file does: no process can set a ctime."""
 
 
-def walk(
-    root: str, enter: Callable[[str, os.stat_result], bool]
-) -> Iterator[tuple[str, os.stat_result]]:
+def compare(
+    root: str, known: Mapping[str, Stamp | None], enter: Enter
+) -> tuple[dict[str, os.stat_result], Collection[str]]:
+    """The paths that are new or have changed, in the order of `walk`, and those that are gone."""
+    unseen = dict(known)
+    take = unseen.pop
+    return {path: now for path, now in walk(root, enter) if take(path, None) != stamp(now)}, unseen
+
+
+def walk(root: str, enter: Enter) -> Iterator[tuple[str, os.stat_result]]:
     """Every path with its status, going into the folders that `enter` accepts."""
     folders = [("", os.stat(root))]
     while folders:
@@ -79,6 +88,15 @@ def send(out: wire.Send, root: str, path: str, status: os.stat_result, existed: 
 
 def send_deleted(out: wire.Send, path: str) -> None:
     out(wire.ENTRY, wire.encode(Item(path)))
+
+
+def items(frame: tuple[int, bytes], receive: wire.Receive) -> Iterator[Item]:
+    """Those of the tree that starts with `frame`. The caller takes each file's `content`."""
+    while frame[0] == wire.ENTRY:
+        yield Item(*json.loads(frame[1]))
+        frame = receive()
+    if frame[0] != wire.END:
+        raise ValueError("a frame is out of place")
 
 
 def content(receive: wire.Receive) -> Iterator[bytes]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import marshal
 import os
 import stat
@@ -145,13 +144,13 @@ class Copy(View):
         self._free: int | None = None
 
     def open(self) -> None:
-        frame = wire.receive()
         index, modes = self._load(), tree.Modes(WORKSPACE)
-        while frame[0] == wire.ENTRY:
-            self._apply(tree.Item(*json.loads(frame[1])), index, modes)
-            frame = wire.receive()
-        self._save(index | modes.restore())
-        await_tick()
+        if (frame := wire.receive())[0] != wire.END:
+            for item in tree.items(frame, wire.receive):
+                self._apply(item, index, modes)
+            index.update(modes.restore())
+            self._save(index)
+            await_tick()
 
     def _apply(self, item: tree.Item, index: dict[str, tree.Stamp], modes: tree.Modes) -> None:
         names, full = item.path.split("/"), f"{WORKSPACE}/{item.path}"
@@ -190,28 +189,25 @@ class Copy(View):
 
     def report(self, out: wire.Send) -> None:
         index, modes = self._load(), tree.Modes(WORKSPACE)
-        unseen = set(index)
         unsent: dict[str, os.stat_result] = {}
 
         def enter(folder: str, status: os.stat_result) -> bool:
+            unsent[folder] = status
             if ~status.st_mode & 0o500:
                 modes.unlock(folder, status.st_mode)
             return True
 
         def send(path: str, status: os.stat_result) -> None:
-            parent = path.rpartition("/")[0]
-            if parent in unsent:
-                send(parent, unsent.pop(parent))
+            unsent.pop(path, None)
+            if (parent := path.rpartition("/")[0]) in unsent:
+                send(parent, unsent[parent])
             if stat.S_ISREG(status.st_mode) and not status.st_mode & 0o400:
                 os.chmod(f"{WORKSPACE}/{path}", 0o400)
             tree.send(out, WORKSPACE, path, status, path in index)
 
-        for path, status in tree.walk(WORKSPACE, enter):
-            unseen.discard(path)
-            if index.get(path) != tree.stamp(status):
-                send(path, status)
-            elif stat.S_ISDIR(status.st_mode):
-                unsent[path] = status
+        changed, unseen = tree.compare(WORKSPACE, index, enter)
+        for path, status in changed.items():
+            send(path, status)
         modes.restore()
         for path in unseen:
             tree.send_deleted(out, path)

@@ -21,7 +21,7 @@ import site
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import action, linux, tree, views, wire
@@ -29,6 +29,8 @@ from . import action, linux, tree, views, wire
 _TICK = 0.1
 _WIPE_ON_FORK = 18
 _SCRATCH = ("/tmp", "/dev/shm", "/dev/mqueue")
+_SYSTEM_V = ("/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg")
+_TERMINALS = ("/dev/pts", "/dev/pts/ptmx")
 _VIEWS = {"overlay": views.Overlay, "copy": views.Copy}
 
 
@@ -37,6 +39,8 @@ def main(config: dict[str, Any]) -> None:
         sys.exit("the worker must be the sandbox's first process")
     if os.getuid() == 0:
         _leave_root(config)
+    if "door" in config:
+        _take_direct_line(config["door"])
     os.umask(0o022)
     worker = Worker(config)
     wire.send(wire.READY, wire.encode([sys.version_info[:2], os.stat("/proc/self/ns/mnt").st_ino]))
@@ -60,6 +64,20 @@ def _leave_root(config: dict[str, Any]) -> None:
         linux.drop_capabilities()
 
 
+def _take_direct_line(door: str) -> None:
+    """Let the host in by a socket, if it can reach one. That is gone before any action runs."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(door)
+        listener.listen()
+        wire.send(wire.READY)
+        wire.receive()
+        os.unlink(door)
+        listener.setblocking(False)
+        with contextlib.suppress(BlockingIOError), listener.accept()[0] as line:
+            os.dup2(line.fileno(), 0)
+            os.dup2(line.fileno(), 1)
+
+
 class Worker:
     def __init__(self, config: dict[str, Any]) -> None:
         self._staged = config["view"] is not None
@@ -68,7 +86,10 @@ class Worker:
         self._runner = action.Runner(config, self._view)
         linux.set_traceable(False)
         self._fixtures = {top: set(os.listdir(top)) for top in _SCRATCH if os.access(top, os.W_OK)}
-        self._clean, self._terminals = self._scratch(), _terminal_modes()
+        # What each action is checked by stays open: on a root that FUSE serves, paths are slow.
+        self._tops, self._tables = _open(self._fixtures, os.O_PATH), _open(_SYSTEM_V, os.O_RDONLY)
+        self._terminals = _open(_TERMINALS, os.O_PATH)
+        self._clean, self._modes = self._scratch(), self._terminal_modes()
         views.await_tick()
         _preload(config["site"], config["preload"] or [])
         self._mapping = mmap.mmap(-1, wire.HEADER.size + wire.CHUNK, mmap.MAP_PRIVATE)
@@ -110,7 +131,7 @@ class Worker:
                 pass
         if self._view.overflowing():
             self._stop("staged")
-        reusable = not _shared_memory_is_left() and _terminal_modes() == self._terminals
+        reusable = not self._shared_memory_is_left() and self._terminal_modes() == self._modes
         wire.send(wire.EXITED, wire.encode([status, reusable]))
         while start == action.NETWORKED and self._take()[0] != wire.END:
             pass
@@ -194,7 +215,19 @@ class Worker:
                 tree.remove(f"{top}/{name}")
 
     def _scratch(self) -> list[tree.Stamp]:
-        return [tree.stamp(os.stat(top)) for top in self._fixtures]
+        return [tree.stamp(os.fstat(top)) for top in self._tops]
+
+    def _shared_memory_is_left(self) -> bool:
+        """System V objects outlive their processes. They are rare, so the sandbox is replaced."""
+        return any(os.pread(table, 4096, 0).count(b"\n") > 1 for table in self._tables)
+
+    def _terminal_modes(self) -> list[int]:
+        """Under bubblewrap these are the user's, and they do not work if mounted read-only."""
+        return [os.fstat(terminal).st_mode for terminal in self._terminals]
+
+
+def _open(paths: Iterable[str], flags: int) -> list[int]:
+    return [os.open(path, flags) for path in paths if os.path.exists(path)]
 
 
 def _preload(folders: list[str], modules: list[str]) -> None:
@@ -214,6 +247,7 @@ def _apart(job: Callable[[], None]) -> bool:
     """Do in a fork what reads an action's files or their names, and say whether it worked."""
     if not (child := os.fork()):
         try:
+            gc.disable()
             job()
             os._exit(0)
         finally:
@@ -227,24 +261,6 @@ def _kill_all() -> None:
     with contextlib.suppress(ChildProcessError):
         while True:
             os.waitpid(-1, 0x40000000)  # __WALL: also those that were cloned with no exit signal.
-
-
-def _shared_memory_is_left() -> bool:
-    """System V objects outlive their processes. They are rare, so the sandbox is replaced."""
-    for kind in ("shm", "sem", "msg"):
-        with (
-            contextlib.suppress(FileNotFoundError),
-            open(f"/proc/sysvipc/{kind}", "rb", 0) as table,
-        ):
-            if table.read(4096).count(b"\n") > 1:
-                return True
-    return False
-
-
-def _terminal_modes() -> list[int]:
-    """Under bubblewrap these are the user's, and they do not work if mounted read-only."""
-    paths = ("/dev/pts", "/dev/pts/ptmx")
-    return [os.stat(path).st_mode for path in paths if os.path.exists(path)]
 
 
 def _uses_more_than(limit: int) -> bool:

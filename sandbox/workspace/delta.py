@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import sys
 import time
@@ -18,18 +19,21 @@ from kraal.sandbox.workspace.record import Folder, Record, Step, Tree, mark, par
 
 MAX_DEPTH = 200
 MAX_PATH = 3000
+_VENV_PYTHON = re.compile(r"(^|/)bin/python[\d.]*$")
+_VENV_FIX = "Make a virtual environment with `python -m venv --copies`"
+_LINK_FIX = "Copy the file, or link to it by its shortest relative path"
 
 
 class Delta:
-    """Compares `upper` with the real folder, and moves what differs into `journal`."""
+    """Compares a draft's `upper` with the real folder, and moves what differs to its `journal`."""
 
-    def __init__(self, root: str, upper: str, journal: str, since: int, limit: int) -> None:
+    def __init__(self, root: str, draft: str, since: int, limit: int) -> None:
         self.record = Record([], [])
         self.conflicts: list[str] = []
         """Paths that changed in the real folder too, while the action ran."""
         self.links: dict[str, str] = {}
         """Where each new link will lead."""
-        self._root, self._upper, self._journal = root, upper, journal
+        self._root, self._upper, self._journal = root, f"{draft}/upper", f"{draft}/journal"
         self._since, self._limit = since, limit
         self._written = 0
         self._deleted: set[str] = set()
@@ -180,10 +184,9 @@ class Delta:
                     or ups > path.count("/")
                     or not within(self.links[path], root)
                 ):
-                    _refuse(
-                        f"the link {shown(path)} -> {shown(target)} may lead out of the workspace. "
-                        "Copy the file, or link to it by its shortest relative path"
-                    )
+                    fix = _VENV_FIX if _VENV_PYTHON.search(path) else _LINK_FIX
+                    link = f"{shown(path)} -> {shown(target)}"
+                    _refuse(f"the link {link} may lead out of the workspace. {fix}")
 
     def _is_recent(self, found: os.stat_result) -> bool:
         # A ctime in the future only shows that the clock was once wrong.

@@ -9,7 +9,7 @@ import os
 import re
 import secrets
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -36,17 +36,27 @@ class Draft:
     """A private folder that an action's changes are written to, at their paths under `upper`."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self.path = workspace.state / "drafts" / secrets.token_hex(8)
-        self.upper = self.path / "upper"
+        self._workspace, self._folder = (
+            workspace,
+            f"{workspace.state}/drafts/{secrets.token_hex(8)}",
+        )
+        self._unlock: Callable[[], None] | None = None
+        # The action starts now. What others change from here on is a conflict.
         with reported("stage the action"), workspace.journals.locked(shared=True):
-            os.mkdir(self.path, 0o700)
-            # The kernel drops this lock if we die, and then the draft is swept up.
-            descriptor = os.open(self.path, os.O_RDONLY)
-            self.release = weakref.finalize(self, os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            os.mkdir(self.upper)
-            self._since = disk.timestamp(str(self.path))
+            self._since = disk.timestamp(f"{workspace.state}/drafts")
+
+    @property
+    def upper(self) -> Path:
+        """It is made when first asked for. Most commands change nothing, and need no disk."""
+        if not self._unlock:
+            with reported("stage the action"), self._workspace.journals.locked(shared=True):
+                os.mkdir(self._folder, 0o700)
+                # The kernel drops this lock if we die, and then the draft is swept up.
+                descriptor = os.open(self._folder, os.O_RDONLY)
+                self._unlock = weakref.finalize(self, os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                os.mkdir(f"{self._folder}/upper")
+        return Path(self._folder, "upper")
 
     def __enter__(self) -> Draft:
         return self
@@ -55,18 +65,13 @@ class Draft:
         if error:
             self.discard()
 
-    def begin(self) -> None:
-        """The action starts now. What others change from here on is a conflict."""
-        with reported("stage the action"), self._workspace.journals.locked(shared=True):
-            self._since = disk.timestamp(str(self.path))
-
     def finish(
         self,
         value: Any,
         *,
         events: Iterable[Mapping[str, Any]] = (),
         reversible: bool = True,
-        deleted: Iterable[str] = (),
+        deleted: Collection[str] = (),
         existed: Iterable[str] = (),
     ) -> StagedFiles:
         """Vet the change, once nothing writes to `upper` any more.
@@ -74,14 +79,13 @@ class Draft:
         A path that is both in `deleted` and in `upper` is replaced whole. `existed` names the
         changed paths that the action started with, so that their deletion by others is noticed.
         """
-        workspace, journal = self._workspace, f"{self.path}/journal"
+        workspace, journal = self._workspace, f"{self._folder}/journal"
         with self, reported("stage the action"):
-            os.mkdir(journal)
-            delta = Delta(
-                str(workspace.root), str(self.upper), journal, self._since, workspace.max_change
-            )
-            with workspace.journals.locked(shared=True):
-                delta.read(deleted, existed)
+            delta = Delta(str(workspace.root), self._folder, self._since, workspace.max_change)
+            if self._unlock or deleted:
+                self.make_journal()
+                with workspace.journals.locked(shared=True):
+                    delta.read(deleted, existed)
             record, encoded = delta.record, delta.record.encode()
             size = max(record.size("old"), record.size("new")) + len(encoded)
             if reversible and size > workspace.journals.limit:
@@ -96,10 +100,17 @@ class Draft:
                 Path(journal, "record").write_bytes(encoded)
         digest = hashlib.sha256(encoded).hexdigest()
         facts = _Facts(name, reversible, digest, delta.conflicts, delta.links)
-        return StagedFiles(workspace, str(self.path), record, facts, value, tuple(events), self)
+        return StagedFiles(workspace, self._folder, record, facts, value, tuple(events), self)
+
+    def make_journal(self) -> None:
+        self.upper.with_name("journal").mkdir(exist_ok=True)
+
+    def release(self) -> None:
+        if self._unlock:
+            self._unlock()
 
     def discard(self) -> None:
-        _discard(str(self.path))
+        _discard(self._folder)
         self.release()
 
 
@@ -177,12 +188,14 @@ class StagedFiles:
 
     def hold(self) -> str | None:
         try:
+            if self._draft:
+                self._draft.make_journal()
             held = json.dumps([VERSION, asdict(self._facts), pack(self.value), self.events])
             Path(self._folder, "journal", "record").write_bytes(self._record.encode())
             self._flush()
             Path(self._folder, "held").write_text(held)
             disk.flush([f"{self._folder}/held"])
-        except OSError:
+        except (OSError, SandboxError):
             self.discard()
             return None
         if self._draft:

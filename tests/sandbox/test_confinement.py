@@ -52,7 +52,7 @@ def test_nothing_of_the_host_is_shown(rig, tmp_path):
         "os.stat('/usr')"
     ]
     names = {line.partition("=")[0] for line in rig.shell("env").splitlines()}
-    ours = {"HOME", "LANG", "PATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"}
+    ours = {"HOME", "LC_CTYPE", "PATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "SHELL"}
     assert names - {"GIT_OPTIONAL_LOCKS", "HOSTNAME", "PWD", "SHLVL", "_"} == ours
 
 

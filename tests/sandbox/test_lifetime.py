@@ -102,8 +102,11 @@ assert rig.shell(command) == started
     assert not containers(owner.pid)
 
 
-def test_an_interrupt_stops_and_discards(backend, workspace):
+def test_an_interrupt_stops_and_discards(backend, workspace, request):
     seconds, main = sleeper(), threading.get_ident()
+    # A shell starts its background jobs with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
 
     def interrupt():
         until(lambda: processes(seconds))
@@ -215,3 +218,24 @@ def test_the_probe_falls_back_to_a_copy(workspace, monkeypatch):
 def test_bad_settings(settings):
     with pytest.raises(UsageError):
         Sandbox(**settings)
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_the_line_is_direct_if_the_worker_can_be_reached(workspace, monkeypatch, reachable):
+    if not reachable:
+        monkeypatch.setattr("kraal.sandbox.backends.engine.Engine.process", lambda *_: 0)
+    with Sandbox(need("docker"), staging="copy") as sandbox:
+        assert Rig(sandbox, workspace).shell("cat a; find /tmp -type s") == "one\n"
+        (worker,) = sandbox._live
+        assert bool(worker.line._socket.getpeername()) == reachable
+
+
+def test_a_refused_virtual_environment_says_what_works(workspace):
+    with Sandbox(need("docker")) as sandbox:
+        rig = Rig(sandbox, workspace)
+        with pytest.raises(SandboxError, match="`python -m venv --copies`"):
+            rig.shell("python -m venv --without-pip .venv")
+        rig.shell("python -m venv --copies --without-pip .venv")
+        assert (
+            rig.shell(".venv/bin/python -c 'import sys; print(sys.prefix)'") == "/workspace/.venv\n"
+        )

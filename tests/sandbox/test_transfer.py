@@ -18,7 +18,7 @@ def read(upper, *items, size=1):
         frames.append((wire.ENTRY, wire.encode([path, mode, 0, *target])))
         frames += [(wire.DATA, b"x" * size), (wire.END, b"")] if mode == FILE else []
     upper.mkdir()
-    Delta(str(upper)).read(iter([*frames, (wire.END, b"")]).__next__, Sandbox(staged=10).limits)
+    Delta(lambda: upper).read(iter([*frames, (wire.END, b"")]).__next__, Sandbox(staged=10).limits)
 
 
 @pytest.mark.parametrize(

@@ -358,11 +358,12 @@ def test_a_held_result_keeps_its_types(workspace):
 
 def test_only_abandoned_and_stale_drafts_are_swept(workspace, root, state):
     live, dead = workspace.draft(), workspace.draft()
+    kept, _ = live.upper.parent.name, dead.upper
     dead.release()
     fresh, stale = (stage(workspace, "echo a > x").hold() for _ in range(2))
     os.utime(workspace.state / "drafts" / stale / "held", (0, 0))
     Workspace(root, state)
-    assert set(drafts(workspace)) == {live.path.name, fresh}
+    assert set(drafts(workspace)) == {kept, fresh}
     assert workspace.reopen(stale) is None
 
 

@@ -100,7 +100,7 @@ def stage(workspace, command, meanwhile=lambda: None, **options):
     """Run a shell command on a copy of the workspace, and stage what it changed."""
     before = snapshot(workspace.root)
     draft = workspace.draft()
-    copy = draft.path / "copy"
+    copy = draft.upper.with_name("copy")
     recreate(copy, before)
     subprocess.run(["sh", "-ec", command], cwd=copy, check=True)
     meanwhile()
