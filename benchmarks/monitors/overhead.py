@@ -51,6 +51,7 @@ def steps(session: Session) -> None:
 
 
 def microseconds(work: Callable[[Session], None], session: Session) -> float:
+    session.select(Instant())  # Selectors refuse calls until a step has been through them.
     start = time.process_time()
     for _ in range(BLOCK):
         work(session)
@@ -81,6 +82,7 @@ def main() -> None:
             state = Path(folder, "state")
             with Kraal([quote, check], folder, state=state, guards=guards, mode="track") as kraal:
                 old = kraal.session()
+                old.select(Instant())
                 for n in range(history // 2):
                     old.tell(f"Message {n}")
                     work(old)
