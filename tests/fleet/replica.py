@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from kraal import Kraal
-from kraal.runtime.errors import StoreError
+from kraal.runtime.errors import PolicyError, StoreError
 
 MANIFEST = """
 tools:
@@ -82,7 +82,7 @@ def work(folder, state, opa=None):
             try:
                 kraal = kraal or replica(folder, state, **options)
                 outcome = kraal.session(str(job)).run_plan(plan(job, bool(opa)), id="the plan")
-            except StoreError:
+            except (StoreError, PolicyError):  # A replica does not start while a server is down.
                 time.sleep(0.1)
             else:
                 log(folder / "outcomes", f"{job} {outcome.status}")
