@@ -56,12 +56,13 @@ def opened(path: str, mode: int, access: int = os.R_OK) -> Iterator[None]:
         os.chmod(path, mode)
 
 
-def sha256(path: str, mode: int) -> str:
-    digest = hashlib.sha256()
+def sha256(path: str, mode: int) -> tuple[str, bytes]:
+    """A file's hash, and its first bytes."""
     with opened(path, mode), open(path, "rb", buffering=0) as file:
+        digest = hashlib.sha256(first := file.read(1 << 16))
         while block := file.read(1 << 16):
             digest.update(block)
-    return digest.hexdigest()
+    return digest.hexdigest(), first
 
 
 def timestamp(path: str) -> int:

@@ -6,39 +6,18 @@ Git itself would obey a configuration and hooks that the agent can write, so it 
 from __future__ import annotations
 
 import fnmatch
-import hashlib
 import os
 import re
-import struct
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from kraal.sandbox.workspace import disk
+from kraal.sandbox.workspace import disk, git_index
+from kraal.sandbox.workspace.git_index import Indexed
 
 T = TypeVar("T")
 
-_MAX_INDEX = 2**27
 _MAX_IGNORE = 2**15
-_MAX_HASHED = 2**24
-_STATUS = struct.Struct(">8xII20xI")
-_NAME_BITS, _EXTENDED = 0xFFF, 0x4000
-
-
-class Indexed(NamedTuple):
-    modified: int
-    size: int
-    blob: bytes
-
-    def is_at(self, place: str, modified: int, size: int) -> bool:
-        """Whether the file there has this content."""
-        return size == self.size and (modified == self.modified or self.id_of(place) == self.blob)
-
-    def id_of(self, place: str) -> bytes:
-        data = disk.head(place, _MAX_HASHED)
-        kind = "sha1" if len(self.blob) == 20 else "sha256"
-        return hashlib.new(kind, b"blob %d\0%b" % (len(data), data)).digest()
 
 
 class Git:
@@ -96,37 +75,10 @@ def _load(read: Callable[[str, object], T], place: str) -> T | None:
 
 
 @lru_cache(maxsize=8)
-def _index_of(place: str, _version: object) -> dict[str, Indexed]:
-    """An index that cannot be read tracks nothing. It does not say which hash it uses."""
-    data = disk.head(place, _MAX_INDEX)
-    for hash_size in (20, 32) if data.startswith(b"DIRC") else ():
-        with suppress(ValueError, IndexError, struct.error):
-            return _parse(data, hash_size)
-    return {}
-
-
-def _parse(data: bytes, hash_size: int) -> dict[str, Indexed]:
-    version, count = struct.unpack_from(">II", data, 4)
-    at, name, entries = 12, b"", {}
-    for _ in range(count):
-        seconds, nanoseconds, size = _STATUS.unpack_from(data, at)
-        start = at + _STATUS.size + hash_size
-        blob, flags = data[start - hash_size : start], data[start] << 8 | data[start + 1]
-        start += 4 if flags & _EXTENDED else 2
-        if version == 4:  # A name is the one before, less so many bytes, plus its own.
-            dropped = data[start] & 127
-            if data[start] & 128:
-                start += 1
-                dropped = (dropped + 1) << 7 | data[start]
-            end = data.index(0, start + 1)
-            name, at = name[: len(name) - dropped] + data[start + 1 : end], end + 1
-        else:
-            end = data.index(0, start)
-            name, at = data[start:end], at + (end - at + 8 & ~7)
-        if len(name) != flags & _NAME_BITS:
-            raise ValueError("not an index with this hash")
-        entries[os.fsdecode(name)] = Indexed(seconds * 10**9 + nanoseconds, size, blob)
-    return entries
+def _index_of(place: str, _version: object) -> Mapping[str, Indexed]:
+    """An index that cannot be read tracks nothing."""
+    index = git_index.read(place)
+    return index.entries if index else {}
 
 
 @lru_cache(maxsize=64)

@@ -36,8 +36,8 @@ _ID = re.compile(r"(\d{19})-(\d+)-[0-9a-f]{8}")
 HOLDS: dict[str, Side] = {"staged": "new", "done": "old", "undone": "new"}
 _REFUSALS = {
     "staged": "Nothing was committed, because {} changed meanwhile. Run the action again.",
-    "done": "Nothing was undone, because {} changed since. Undo or move that later work first.",
-    "undone": "Nothing was redone, because {} changed since. Undo or move that later work first.",
+    "done": "It stands, because {} changed since. Undo or move that later work first.",
+    "undone": "It stays undone, because {} changed since. Undo or move that later work first.",
 }
 _HOLD_SECONDS = 7 * 24 * 3600
 _TIDY_SECONDS = 60
@@ -180,7 +180,7 @@ class Journals:
             else:
                 self._enter(swap, f"{status}/{name}")
 
-    def forget(self, name: str, folder: str) -> None:
+    def _forget(self, name: str, folder: str) -> None:
         made = max(int(name[:19]), self._horizon.stat().st_mtime_ns)
         os.utime(self._horizon, ns=(made, made))
         self._drop(folder)
@@ -207,7 +207,7 @@ class Journals:
             if self._room >= 0 and int(name[:19]) >= oldest:
                 break
             if name != keep:
-                self.forget(name, kept[name])
+                self._forget(name, kept[name])
                 self._room += _size(name)
         for draft in os.listdir(f"{self.state}/drafts"):
             with suppress(OSError):  # In use, or not ours to delete.

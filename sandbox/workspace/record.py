@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from kraal.runtime.errors import ConflictError, StoreError
 from kraal.runtime.text import one_line
-from kraal.sandbox.workspace import disk
+from kraal.sandbox.workspace import disk, git_index
 
 VERSION = 1
 
@@ -19,9 +19,9 @@ Side = Literal["old", "new"]
 OTHER: dict[Side, Side] = {"old": "new", "new": "old"}
 
 Mark = tuple[int, int, str | int]
-"""A mode, a size, and a link's target or a file's hash.
+"""A mode, a size, and a link's target or a file's `digest`.
 
-A file that is only deleted has its mtime in place of a hash, so that deleting reads nothing.
+A file that is only deleted has its mtime in place of that, so that deleting reads nothing.
 """
 Tree = dict[str, Mark]
 """The marks at a path (`""`) and below it (`"/name"`). It is empty if nothing is there."""
@@ -76,10 +76,24 @@ class Record:
 def mark(path: str, found: os.stat_result, hashed: bool = False) -> Mark:
     mode = found.st_mode
     if stat.S_ISREG(mode):
-        return mode, found.st_size, disk.sha256(path, mode) if hashed else found.st_mtime_ns
+        return mode, found.st_size, digest(path, mode) if hashed else found.st_mtime_ns
     if stat.S_ISLNK(mode):
         return stat.S_IFLNK, 0, os.readlink(path)
     return mode, 0, ""
+
+
+def digest(path: str, mode: int) -> str:
+    """A file's hash. For git's index, a space and the hash of its meaning follow."""
+    whole, start = disk.sha256(path, mode)
+    index = git_index.read(path) if start.startswith(git_index.MAGIC) else None
+    return f"{whole} {index.meaning}" if index else whole
+
+
+def _same(one: Mark, other: Mark) -> bool:
+    """Editors run `git status` all the time, and that is not work for an undo to stop at."""
+    if stat.S_ISREG(one[0]) and (meaning := str(one[2]).partition(" ")[2]):
+        return (one[0], meaning) == (other[0], str(other[2]).partition(" ")[2])
+    return one == tuple(other)
 
 
 def walk(top: str, visit: Callable[[str, str, os.stat_result], None]) -> None:
@@ -109,7 +123,7 @@ def differences(top: str, tree: Tree) -> list[str]:
 
     def compare(key: str, path: str, found: os.stat_result) -> None:
         expected = missing.pop(key, None)
-        if not expected or mark(path, found, isinstance(expected[2], str)) != tuple(expected):
+        if not expected or not _same(mark(path, found, isinstance(expected[2], str)), expected):
             keys.append(key)
 
     walk(top, compare)

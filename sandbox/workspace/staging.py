@@ -70,7 +70,6 @@ class Draft:
         value: Any,
         *,
         events: Iterable[Mapping[str, Any]] = (),
-        reversible: bool = True,
         deleted: Collection[str] = (),
         existed: Iterable[str] = (),
     ) -> StagedFiles:
@@ -88,7 +87,7 @@ class Draft:
                     delta.read(deleted, existed)
             record, encoded = delta.record, delta.record.encode()
             size = max(record.size("old"), record.size("new")) + len(encoded)
-            if reversible and size > workspace.journals.limit:
+            if size > workspace.journals.limit:
                 raise SandboxError(
                     f"The action's changes were all discarded, because undoing them would take "
                     f"{size:,} bytes and journals are limited to {workspace.journals.limit:,}. "
@@ -99,7 +98,7 @@ class Draft:
                 name = new_id(size)
                 Path(journal, "record").write_bytes(encoded)
         digest = hashlib.sha256(encoded).hexdigest()
-        facts = _Facts(name, reversible, digest, delta.conflicts, delta.links)
+        facts = _Facts(name, digest, delta.conflicts, delta.links)
         return StagedFiles(workspace, self._folder, record, facts, value, tuple(events), self)
 
     def make_journal(self) -> None:
@@ -117,7 +116,6 @@ class Draft:
 @dataclass(frozen=True, slots=True)
 class _Facts:
     name: str
-    reversible: bool
     digest: str
     conflicts: list[str]
     links: dict[str, str]
@@ -150,8 +148,8 @@ class StagedFiles:
         return Change(entries, facts.digest, diff, FileSurvey(workspace, record, staged))
 
     @property
-    def receipt(self) -> str | None:
-        return self._facts.name if self._facts.reversible else None
+    def receipt(self) -> str:
+        return self._facts.name
 
     def commit(self) -> None:
         try:
@@ -176,10 +174,7 @@ class StagedFiles:
                 raise ConflictError("This change has already been committed or discarded.")
             journals.swap(name, "staged", journal, self._record)
             with suppress(OSError):  # It has taken effect, so nothing may report a failure.
-                if self._facts.reversible:
-                    journals.count(name)
-                else:
-                    journals.forget(name, f"{journals.state}/done/{name}")
+                journals.count(name)
 
     def discard(self) -> None:
         _discard(self._folder)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kraal.sandbox.workspace import disk
 from kraal.sandbox.workspace.changes import alike
-from kraal.sandbox.workspace.record import Mark
+from kraal.sandbox.workspace.record import Mark, digest
 
 _COMPARED = 2**20
 """The bytes of a file that are read. Beyond them, only its size counts."""
@@ -96,5 +96,5 @@ def _hash(file: File) -> str | None:
     if isinstance(file.mark[2], str):
         return file.mark[2]
     with suppress(OSError):
-        return disk.sha256(file.place, file.mark[0])
+        return digest(file.place, file.mark[0])
     return None

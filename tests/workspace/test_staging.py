@@ -300,7 +300,7 @@ def test_undo_in_and_out_of_order(workspace, root):
     assert snapshot(root, exact=True) == before
     (root / ".env").write_text("mine")
     for receipt in (second, other):
-        with pytest.raises(ConflictError, match="Nothing was redone"):
+        with pytest.raises(ConflictError, match="It stays undone"):
             workspace.redo(receipt)
 
 
@@ -326,12 +326,25 @@ def test_a_change_that_was_never_committed_says_so(workspace):
         workspace.undo("../drafts")
 
 
-def test_an_irreversible_change_is_committed_with_no_receipt(workspace, root):
-    staged = stage(workspace, "rm .env", reversible=False)
-    staged.commit()
-    assert staged.receipt is None
-    assert not (root / ".env").exists()
-    assert workspace.usage().actions == 0
+@pytest.mark.parametrize("setup", ["", "--object-format=sha256", "&& git config index.version 4"])
+def test_a_look_with_git_is_not_later_work(workspace, root, setup):
+    def git(line):
+        return subprocess.check_output(f"git {line}", shell=True, cwd=root, text=True)
+
+    git(f"init -q {setup} && git add src")
+    receipt = commit(workspace, "git add README.md")
+    index = (root / ".git/index").read_bytes()
+    git("-c core.untrackedCache=true status")
+    assert (root / ".git/index").read_bytes() != index
+    workspace.undo(receipt)
+    assert "README.md" not in git("ls-files")
+    git("status")
+    workspace.redo(receipt)
+    for work in ("chmod=+x", "skip-worktree", "assume-unchanged", "force-remove"):
+        git(f"update-index --{work} README.md")
+        with pytest.raises(ConflictError, match="index changed since"):
+            workspace.undo(receipt)
+        (root / ".git/index").write_bytes(index)
 
 
 def test_a_held_change_is_committed_once_by_another_process(workspace, root, state):
