@@ -32,7 +32,8 @@ class Limits:
         cause = {
             "timeout": f"it ran for over {self.timeout:g} seconds (the sandbox's `timeout`)",
             "memory": f"it used over {self.memory:,} bytes (the sandbox's `memory`)",
-            "staged": f"it wrote over {self.staged:,} bytes (the sandbox's `staged`)",
+            "staged": f"it wrote or moved over {self.staged:,} bytes (the lower of the sandbox's "
+            "`staged` and the journal's `max_change`)",
             "entries": f"it changed over {ENTRIES:,} paths",
             "flood": f"it printed or returned over {FLOOD:,} bytes",
             "unreadable": "what it wrote cannot be read back, as when a path is too long",

@@ -128,20 +128,24 @@ class Sandbox:
         worker.line.close()
 
     def _start(self, folder: Folder | None, preload: tuple[str, ...] | None, copy: bool) -> Worker:
+        from kraal.sandbox.backends import Showing
         from kraal.sandbox.worker import Worker, check_overlay
 
         backend = self._chosen()
         if folder and not (copy or self._staging == "copy" or folder in self.no_overlay):
             try:
                 check_overlay(backend, folder)
-                return Worker(backend, self.limits, folder, "overlay", preload)
+                overlay = Showing(folder.root, "overlay", mounting=True)
+                return Worker(backend, self.limits, folder, overlay, preload)
             except SandboxError as error:
                 if self._staging == "overlay":
                     fix = "Leave `staging` unset, and a copy is used."
                     raise NoSandboxError(f"Overlays do not work here: {error}. {fix}") from None
                 self.no_overlay[folder] = str(error)
+        # A copy is asked for only where an overlay has worked, and must be at the same paths.
+        showing = Showing(folder.root, "copy", mounting=copy) if folder else None
         try:
-            return Worker(backend, self.limits, folder, "copy" if folder else None, preload)
+            return Worker(backend, self.limits, folder, showing, preload)
         except SandboxError as error:
             raise NoSandboxError(f"The sandbox failed: {error}. Run `kraal doctor`.") from None
 

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from kraal.runtime.errors import NoSandboxError, SandboxError
 from kraal.runtime.text import one_line
 from kraal.sandbox import line
-from kraal.sandbox.backends import USER, Backend, Launch, Staging, alias, idmap
+from kraal.sandbox.backends import USER, Backend, Launch, Showing, idmap
 from kraal.sandbox.inside import wire
 from kraal.sandbox.inside.views import LOWER
 from kraal.sandbox.limits import ENTRIES, FLOOD, Limits
@@ -59,16 +59,19 @@ class Worker:
         backend: Backend,
         limits: Limits,
         folder: Folder | None,
-        staging: Staging | None,
+        showing: Showing | None,
         preload: tuple[str, ...] | None,
     ) -> None:
+        staging = showing.staging if showing else None
         self._limits = limits = replace(limits, staged=folder.limit) if folder else limits
         self._mirror = Mirror(folder.root, folder.hidden) if folder and staging == "copy" else None
         self.staging, self.reusable = staging, False
-        launch = backend.launch(line.PYTHON, limits, staging, folder.root if folder else "")
+        launch = backend.launch(line.PYTHON, limits, showing)
         self.line = line.Line(launch)
         config = {
             "view": staging,
+            "mounting": showing and showing.mounting,
+            "own_path": showing and showing.own_path,
             "user": USER,
             "site": list(backend.site),
             "preload": preload,
@@ -76,7 +79,6 @@ class Worker:
             "largest_file": max(limits.staged, limits.tmp) + 1,
             "entries": ENTRIES,
             "hidden": folder and folder.hidden,
-            "aliases": folder and alias(folder.root),
             "inode": folder and folder.inode,
         }
         try:

@@ -17,6 +17,7 @@ USER = (os.getuid(), os.getgid()) if os.getuid() else (60999, 60999)
 TO_LEAVE_ROOT = ("CAP_CHOWN", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP")
 """For a worker that has to start as root. It becomes `USER`, and drops them, before all else."""
 ENVIRONMENT = {
+    "EMAIL": "agent@sandbox.invalid",  # Git cannot commit without one. A repository's own wins.
     "GIT_OPTIONAL_LOCKS": "0",  # Or `git status` would rewrite the index, and so be a change.
     "HOME": "/tmp",
     "LC_CTYPE": "C.UTF-8",  # The rest of that locale is as in C, and is slow to load.
@@ -40,6 +41,23 @@ class Launch:
     """What the worker has to do because the back end cannot."""
 
 
+@dataclass(frozen=True, slots=True)
+class Showing:
+    """How a sandbox shows a workspace."""
+
+    root: str
+    staging: Staging
+    mounting: bool
+    """Whether the worker may mount. It must for an overlay, and for `own_path`."""
+
+    @property
+    def own_path(self) -> str | None:
+        """Virtual environments, builds and links name the folder by its path on the host."""
+        taken = ("bin", "dev", "etc", "lib", "proc", "sbin", "sys", "usr", "workspace")
+        unusable = self.root == "/tmp" or ":" in self.root or self.root.split("/")[1] in taken
+        return self.root if self.mounting and not unusable else None
+
+
 class Backend(Protocol):
     """Making one raises `SandboxError` if it does not work here."""
 
@@ -51,17 +69,8 @@ class Backend(Protocol):
     def site(self) -> Sequence[str]:
         """Folders of packages that the sandbox's Python would not find by itself."""
 
-    def launch(
-        self, python: Sequence[str], limits: Limits, staging: Staging | None, workspace: str
-    ) -> Launch:
-        """`python` holds the interpreter's arguments. `workspace` is mounted only for overlays."""
-
-
-def alias(workspace: str) -> list[str]:
-    """An overlay is also shown at its own path, which virtual environments and links name."""
-    taken = ("bin", "dev", "etc", "lib", "proc", "sbin", "sys", "usr", "workspace")
-    unusable = workspace == "/tmp" or ":" in workspace or workspace.split("/")[1] in taken
-    return [] if unusable else [workspace]
+    def launch(self, python: Sequence[str], limits: Limits, showing: Showing | None) -> Launch:
+        """`python` holds the interpreter's arguments."""
 
 
 def in_memory(data: str) -> int:

@@ -12,15 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from kraal.runtime.errors import SandboxError
-from kraal.sandbox.backends import (
-    ENVIRONMENT,
-    TO_LEAVE_ROOT,
-    Launch,
-    Staging,
-    alias,
-    host,
-    in_memory,
-)
+from kraal.sandbox.backends import ENVIRONMENT, TO_LEAVE_ROOT, Launch, Showing, host, in_memory
 from kraal.sandbox.inside.views import LOWER, STAGE, WORKSPACE
 from kraal.sandbox.limits import Limits
 
@@ -50,9 +42,7 @@ class Bubblewrap:
             raise SandboxError("the `bwrap` command is not installed")
         self._program, self._mounts, self.site = program, host.mounts(mounts), host.site()
 
-    def launch(
-        self, python: Sequence[str], limits: Limits, staging: Staging | None, workspace: str
-    ) -> Launch:
+    def launch(self, python: Sequence[str], limits: Limits, showing: Showing | None) -> Launch:
         command = [self._program, *_HARDENING]
         # In a user namespace, root's actions would still be root to the files.
         for capability in TO_LEAVE_ROOT if os.getuid() == 0 else ():
@@ -62,12 +52,12 @@ class Bubblewrap:
         for path, size in (("/tmp", limits.tmp), ("/dev/shm", 64 * 2**20)):
             command += ["--perms", "1777", "--size", str(size), "--tmpfs", path]
         # The way to a mount in /tmp must be fixed too, or an action could put its own in place.
-        aliases = alias(workspace) if staging == "overlay" else []
-        in_tmp = [path for path in (*self._mounts, *aliases) if path.startswith("/tmp/")]
+        own = [showing.own_path] if showing and showing.own_path else []
+        in_tmp = [path for path in (*self._mounts, *own) if path.startswith("/tmp/")]
         fixed = {"/".join(path.split("/")[:3]) for path in in_tmp}
         for path in fixed - set(self._mounts):
             command += ["--tmpfs", path]
-        for path in aliases:
+        for path in own:
             command += ["--dir", path]
         for path in self._mounts:
             command += ["--dir", os.path.dirname(path), "--ro-bind", path, path]
@@ -76,9 +66,9 @@ class Bubblewrap:
         files = {path: in_memory(text) for path, text in host.FILES.items()}
         for path, fd in files.items():
             command += ["--perms", "644", "--file", str(fd), path]
-        if staging == "overlay":
-            command += ["--dir", STAGE, "--ro-bind", workspace, LOWER, "--dir", WORKSPACE]
-        elif staging == "copy":
+        if showing and showing.staging == "overlay":
+            command += ["--dir", STAGE, "--ro-bind", showing.root, LOWER, "--dir", WORKSPACE]
+        elif showing:
             command = ["/bin/sh", "-c", _WITH_COPY, *command]
         for path in (*fixed, "/dev", "/"):
             command += ["--remount-ro", path]

@@ -23,8 +23,7 @@ from kraal.sandbox.backends import (
     TO_LEAVE_ROOT,
     USER,
     Launch,
-    Staging,
-    alias,
+    Showing,
     host,
     in_memory,
 )
@@ -78,9 +77,7 @@ class Docker:
             self._python = ["python3"]
             self._adopt()
 
-    def launch(
-        self, python: Sequence[str], limits: Limits, staging: Staging | None, workspace: str
-    ) -> Launch:
+    def launch(self, python: Sequence[str], limits: Limits, showing: Showing | None) -> Launch:
         name = f"kraal-{secrets.token_hex(8)}"
         environment = ENVIRONMENT | dict.fromkeys(_PROXIES + [p.upper() for p in _PROXIES], "")
         options = [
@@ -92,7 +89,7 @@ class Docker:
             *(f"--env={key}={value}" for key, value in environment.items()),
         ]
         descriptors = []
-        if staging == "overlay":
+        if showing and showing.mounting:
             # The stock profiles forbid the worker to mount. Each action is put under a filter
             # that forbids it again.
             refused = {"names": list(FORBIDDEN), "action": "SCMP_ACT_ERRNO"}
@@ -101,10 +98,12 @@ class Docker:
             options += [
                 f"--security-opt=seccomp=/proc/self/fd/{descriptors[0]}",
                 "--security-opt=apparmor=unconfined",
-                _bind(workspace, LOWER),
-                *map(_empty, (STAGE, WORKSPACE, *alias(workspace))),
             ]
-        elif staging == "copy":
+            if showing.own_path:
+                options.append(_empty(showing.own_path))
+        if showing and showing.staging == "overlay":
+            options += [_bind(showing.root, LOWER), _empty(STAGE), _empty(WORKSPACE)]
+        elif showing:
             # A volume takes its owner from the image. In any but our own, that is root.
             options.append(f"--mount=type=volume,dst={WORKSPACE},volume-nocopy={self._named}")
             if self._named:

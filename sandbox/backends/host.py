@@ -22,7 +22,7 @@ _PYTHON = ("bin", "lib", "lib64", "include", "ssl", "pyvenv.cfg")
 
 PATH = f"{os.path.dirname(sys.executable)}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/bin"
 FILES = {
-    "/etc/passwd": f"root:x:0:0::/:/bin/false\nagent:x:{USER[0]}:{USER[1]}::/tmp:/bin/sh\n",
+    "/etc/passwd": f"root:x:0:0::/:/bin/false\nagent:x:{USER[0]}:{USER[1]}:Agent:/tmp:/bin/sh\n",
     "/etc/group": f"root:x:0:\nagent:x:{USER[1]}:\n",
     "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
 }

@@ -23,7 +23,9 @@ _LONGEST_ARGUMENT = 100_000
 class Runner:
     def __init__(self, config: dict[str, Any], view: views.View) -> None:
         self._view = view
-        self._kind: str | None = config["view"]
+        self._mounting: bool = config["mounting"]
+        self._own_path: str | None = config["own_path"]
+        self._start = self._own_path or (views.WORKSPACE if config["view"] else "/tmp")
         self._limits = [(resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, config["largest_file"])]
         if "memory" in config:
             self._limits.append((resource.RLIMIT_DATA, config["memory"]))
@@ -36,7 +38,7 @@ class Runner:
         self._dev, self._proc = os.open("/dev", os.O_PATH), os.open("/proc", os.O_PATH)
         for name in [name for name, value in os.environ.items() if not value]:
             del os.environ[name]
-        if self._kind != "overlay":
+        if not self._mounting:
             linux.install_filter(self._filter)
         # Commands have workers of their own, which fork faster without this.
         functions = config["preload"] is not None
@@ -80,22 +82,24 @@ class Runner:
         if self._function:
             self._function.rehearse()
         self._view.open()
-        if self._kind == "overlay":
+        if self._own_path:
+            linux.bind(views.WORKSPACE, self._own_path)
+        if self._mounting:
             linux.drop_capabilities()
             linux.install_filter(self._filter)
         for limit, most in self._limits:
             ceiling = resource.getrlimit(limit)[1]
             most = most if ceiling == resource.RLIM_INFINITY else min(most, ceiling)
             resource.setrlimit(limit, (most, most))
-        os.chdir(views.WORKSPACE if self._kind else "/tmp")
+        os.chdir(self._start)
         chunks = []
         while (frame := wire.receive())[0] == wire.DATA:
             chunks.append(frame[1])
         return json.loads(frame[1]), b"".join(chunks)
 
     def _run_shell(self, command: bytes) -> NoReturn:
-        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored, signal.SIG_DFL)
+        # SIGXFSZ stays ignored, so that a program says "File too large" and is not just killed.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         name = os.path.basename(self._shell)
         if len(command) > _LONGEST_ARGUMENT:
             script = linux.memory_file()

@@ -8,7 +8,7 @@ import struct
 from typing import Any
 
 NEW_MOUNTS, NEW_USERS = 0x20000, 0x10000000
-READ_ONLY, BIND = 1, 0x1000
+READ_ONLY, _BIND = 1, 0x1000
 _NO_SETUID_OR_DEVICES = 2 | 4
 _SET_DUMPABLE, _SET_SECCOMP, _DROP_BOUND, _NO_NEW_PRIVILEGES = 4, 22, 24, 38
 
@@ -27,6 +27,10 @@ def call(name: str, *args: Any) -> int:
 def mount(kind: str, target: str, options: str, flags: int = 0) -> None:
     name = kind.encode()
     call("mount", name, target.encode(), name, flags | _NO_SETUID_OR_DEVICES, options.encode())
+
+
+def bind(source: str, target: str) -> None:
+    call("mount", os.fsencode(source), os.fsencode(target), None, _BIND, None)
 
 
 def memory_file() -> int:

@@ -27,7 +27,10 @@ class View:
         """The worker, before it forks an action."""
 
     def open(self) -> None:
-        """The action's process, when the host asks for it and before it is confined."""
+        """The action's process, when the host asks for it and before it is confined.
+
+        If the worker may mount, this leaves the process with mounts of its own.
+        """
 
     def watch(self, action: int) -> None:
         """The worker, when the action has started."""
@@ -54,11 +57,8 @@ class Overlay(View):
         # A little over the limit, so that to be full is to have passed it.
         self._size = f"size={config['staged'] + 8192},nr_inodes={config['entries'] + 64}"
         self._hidden: list[str] = config["hidden"]
-        self._aliases: list[str] = config["aliases"]
         self._inode: int = config["inode"]
         self._held: list[int] = []
-        linux.own_namespaces()
-        linux.empty_bounding_set()
 
     def prepare(self) -> None:
         linux.mount("tmpfs", STAGE, self._size)
@@ -78,8 +78,6 @@ class Overlay(View):
         linux.call("unshare", linux.NEW_MOUNTS)
         layers = f"lowerdir={_MASK}:{LOWER},upperdir={_UPPER},workdir={STAGE}/work"
         linux.mount("overlay", WORKSPACE, f"{layers},userxattr,xino=off")
-        for path in self._aliases:
-            linux.call("mount", WORKSPACE.encode(), os.fsencode(path), None, linux.BIND, None)
         linux.mount("tmpfs", PRIVATE, "size=4k", linux.READ_ONLY)
 
     def watch(self, action: int) -> None:
@@ -137,6 +135,7 @@ class Copy(View):
             if f" {WORKSPACE}/".encode() in mounts.read():
                 sys.exit(f"Python or a mount is within {WORKSPACE}, where the copy goes. Move it")
         self._limit: int = config["staged"]
+        self._mounting: bool = config["mounting"]
         self._index = linux.memory_file()
         self._save({})
 
@@ -151,6 +150,8 @@ class Copy(View):
             index.update(modes.restore())
             self._save(index)
             await_tick()
+        if self._mounting:
+            linux.call("unshare", linux.NEW_MOUNTS)
 
     def _apply(self, item: tree.Item, index: dict[str, tree.Stamp], modes: tree.Modes) -> None:
         names, full = item.path.split("/"), f"{WORKSPACE}/{item.path}"

@@ -58,7 +58,7 @@ def _leave_root(config: dict[str, Any]) -> None:
     os.setgid(group)
     os.setuid(user)
     linux.drop_capabilities()
-    if "processes" in config and config["view"] != "overlay":
+    if "processes" in config and not config["mounting"]:
         linux.own_namespaces()  # Processes are counted against their limit by namespace.
         linux.empty_bounding_set()
         linux.drop_capabilities()
@@ -80,6 +80,9 @@ def _take_direct_line(door: str) -> None:
 
 class Worker:
     def __init__(self, config: dict[str, Any]) -> None:
+        if config["mounting"]:
+            linux.own_namespaces()
+            linux.empty_bounding_set()
         self._staged = config["view"] is not None
         self._view = _VIEWS[config["view"]](config) if self._staged else views.View()
         self._memory: int | None = config.get("memory")

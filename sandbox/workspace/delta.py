@@ -21,7 +21,7 @@ MAX_DEPTH = 200
 MAX_PATH = 3000
 _VENV_PYTHON = re.compile(r"(^|/)bin/python[\d.]*$")
 _VENV_FIX = "Make a virtual environment with `python -m venv --copies`"
-_LINK_FIX = "Copy the file, or link to it by its shortest relative path"
+_LINK_FIX = "Copy the file or, if it is in the workspace, link to it with `ln -sr`"
 
 
 class Delta:
@@ -173,7 +173,8 @@ class Delta:
         with ExitStack() as unlocked:
             for folder in self.record.folders if targets else ():
                 unlocked.enter_context(disk.opened(f"{root}/{folder.path}", folder.old))
-            for place, target in targets.items():
+            # Of a chain of links, the absolute one shows best where it leads.
+            for place, target in sorted(targets.items(), key=lambda link: link[1][0] != "/"):
                 path = place[len(root) + 1 :]
                 self.links[path] = trail(place, read)[-1]
                 # After `name/..`, a later action could lead it out by making `name` a link.

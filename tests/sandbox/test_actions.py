@@ -149,9 +149,10 @@ def test_git(rig):
     subprocess.run(f"git init -q; git add src; {git} commit -qm one", shell=True, cwd=rig.root)
     staged = rig.stage("git status --short src; git log --format=%s")
     assert (staged.value, staged.change.entries) == ("one\n", ())
-    assert (
-        rig.shell(f"echo z >> src/app.py; {git} commit -qam two; git log --format=%s -1") == "two\n"
-    )
+    commit = "echo z >> src/app.py; git commit -qam two; git log --format='%s by %an' -1"
+    assert rig.shell(commit) == "two by Agent\n"
+    subprocess.run(["git", "config", "user.name", "Ada"], cwd=rig.root)
+    assert rig.shell(commit) == "two by Ada\n"
     assert subprocess.check_output(["git", "status", "--short", "src"], cwd=rig.root) == b""
 
 

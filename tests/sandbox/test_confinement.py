@@ -53,7 +53,7 @@ def test_nothing_of_the_host_is_shown(rig, tmp_path):
     ]
     names = {line.partition("=")[0] for line in rig.shell("env").splitlines()}
     ours = {"HOME", "LC_CTYPE", "PATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "SHELL"}
-    assert names - {"GIT_OPTIONAL_LOCKS", "HOSTNAME", "PWD", "SHLVL", "_"} == ours
+    assert names - {"EMAIL", "GIT_OPTIONAL_LOCKS", "HOSTNAME", "PWD", "SHLVL", "_"} == ours
 
 
 def test_there_is_no_network(rig):
@@ -188,6 +188,7 @@ def test_memory_is_limited(rig):
 def test_scratch_space_is_limited(rig):
     result = rig.shell("for n in 1 2 3; do head -c 4M /dev/zero > /tmp/$n; done")
     assert "No space left" in result
+    assert "File too large" in rig.shell("truncate -s 1G /tmp/sparse")
 
 
 @pytest.mark.parametrize(
@@ -195,7 +196,7 @@ def test_scratch_space_is_limited(rig):
 )
 def test_staged_bytes_are_limited(rig, command):
     before = snapshot(rig.root)
-    with pytest.raises(SandboxError, match="wrote over 8,388,608 bytes"):
+    with pytest.raises(SandboxError, match="wrote or moved over 8,388,608 bytes"):
         rig.shell(command)
     assert snapshot(rig.root) == before
 

@@ -12,6 +12,7 @@ import pytest
 
 from kraal.runtime.errors import NoSandboxError, SandboxError, UsageError
 from kraal.sandbox import Sandbox
+from kraal.sandbox.backends import USER
 from tests.sandbox.conftest import WAYS
 from tests.sandbox.rig import Rig, containers, need, processes, sleeper, until
 from tests.workspace.trees import snapshot
@@ -167,10 +168,16 @@ def test_a_replaced_workspace_and_more_mounts(backend, workspace, tmp_path):
         assert rig.shell("ls") == ""
 
 
-def test_an_overlay_is_also_at_the_workspaces_own_path(backend, workspace):
+def test_an_action_starts_at_the_workspaces_own_path(backend, workspace):
+    (workspace.root / "old").mkdir()
+    on_a_copy = "python -c \"import os; os.rename('old', 'new')\""
+    look = "echo two >> a; pwd; cat /workspace/a; grep -c '^Cap.*:.0*$' /proc/self/status"
+    look += "; unshare -U true 2>&- || id -u"
     with Sandbox(backend) as sandbox:
-        staged = Rig(sandbox, workspace).stage(f"echo two >> {workspace.root}/a; cat a")
-    assert (staged.value, (workspace.root / "a").read_text()) == ("one\ntwo\n", "one\n")
+        for first in ("true", on_a_copy):
+            staged = Rig(sandbox, workspace).stage(f"{first}; {look}")
+            assert staged.value == f"{workspace.root}\none\ntwo\n5\n{USER[0]}\n"
+    assert (workspace.root / "a").read_text() == "one\n"
 
 
 def test_a_mount_may_not_show_the_state(workspace, tmp_path):
@@ -233,9 +240,9 @@ def test_the_line_is_direct_if_the_worker_can_be_reached(workspace, monkeypatch,
 def test_a_refused_virtual_environment_says_what_works(workspace):
     with Sandbox(need("docker")) as sandbox:
         rig = Rig(sandbox, workspace)
-        with pytest.raises(SandboxError, match="`python -m venv --copies`"):
+        with pytest.raises(SandboxError, match=r"-> /.*`python -m venv --copies`"):
             rig.shell("python -m venv --without-pip .venv")
         rig.shell("python -m venv --copies --without-pip .venv")
-        assert (
-            rig.shell(".venv/bin/python -c 'import sys; print(sys.prefix)'") == "/workspace/.venv\n"
-        )
+        use = ". .venv/bin/activate; python -c 'import sys; print(sys.prefix)'"
+        on_the_host = subprocess.check_output(use, shell=True, cwd=rig.root, text=True)
+        assert rig.shell(use) == on_the_host == f"{rig.root}/.venv\n"

@@ -45,5 +45,5 @@ def test_nothing_is_written_outside(tmp_path, items):
 def test_bytes_are_counted_on_the_host(tmp_path):
     read(tmp_path / "fits", ("a", FILE), ("b", FILE), size=5)
     assert (tmp_path / "fits/b").read_bytes() == b"xxxxx"
-    with pytest.raises(SandboxError, match="wrote over 10 bytes"):
+    with pytest.raises(SandboxError, match="wrote or moved over 10 bytes"):
         read(tmp_path / "over", ("a", FILE), ("b", FILE), size=6)
