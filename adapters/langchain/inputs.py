@@ -7,20 +7,30 @@ answer to an earlier interrupt and offers it again when the graph is resumed wit
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CALL
+from langgraph._internal._constants import CONFIG_KEY_CALL, INTERRUPT
 from langgraph.types import Command
 
 from kraal.adapters.langchain.history import is_summary, messages_in
 from kraal.runtime.codec import fields_of
 
 
-def resume_value(config: RunnableConfig) -> Any:
-    commands = (given for given in _inputs(config) if isinstance(given, Command))
-    return next((command.resume for command in commands if command.resume is not None), None)
+class Resume(NamedTuple):
+    command: Command[Any]
+    interrupts: frozenset[str]
+    """The ids of those in the checkpoint that this run started from, while it is at that step."""
+
+
+def resume_of(config: RunnableConfig) -> Resume | None:
+    for loop in _loops(config):
+        if isinstance(loop.input, Command) and loop.input.resume is not None:
+            writes = list(loop.checkpoint_pending_writes)
+            raised = (value for _, channel, value in writes if channel == INTERRUPT)
+            return Resume(loop.input, frozenset(each.id for value in raised for each in value))
+    return None
 
 
 def users_words(config: RunnableConfig, key: str = "messages", *, root: bool = True) -> list[Any]:
@@ -28,7 +38,7 @@ def users_words(config: RunnableConfig, key: str = "messages", *, root: bool = T
 
     Without `root`, the input is that of the innermost graph.
     """
-    given = [*_inputs(config)][-1 if root else 0 :][:1]
+    given = [loop.input for loop in _loops(config)][-1 if root else 0 :][:1]
     if not given or given[0] is None:
         return []
     update = given[0].update if isinstance(given[0], Command) else given[0]
@@ -46,10 +56,10 @@ def users_words(config: RunnableConfig, key: str = "messages", *, root: bool = T
     return words + ending
 
 
-def _inputs(config: RunnableConfig) -> Iterator[Any]:
-    """Of this graph, and then of each that it is a subgraph of."""
+def _loops(config: RunnableConfig) -> Iterator[Any]:
+    """The run of this graph, and then of each that it is a subgraph of."""
     options = config.get("configurable", {})
     while call := options.get(CONFIG_KEY_CALL):
         loop = call.keywords["schedule_task"].__self__
-        yield loop.input
+        yield loop
         options = loop.config["configurable"] if loop.is_nested else {}

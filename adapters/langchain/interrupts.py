@@ -2,13 +2,15 @@
 
 `langgraph.types.interrupt` matches answers to questions by position, so an answer can reach a call
 that nobody was shown. Here the ledger records which requests a task showed, and an answer is
-given to those alone.
+given to those alone. An answer that names no interrupt is not given to one that its sender cannot
+have seen: one that was raised after its run began, or by an earlier run of the same `Command`.
 """
 
 from __future__ import annotations
 
 import hashlib
 import json
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,9 +21,9 @@ from langchain.agents.middleware.human_in_the_loop import ActionRequest, HITLReq
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt
 
-from kraal.adapters.langchain.inputs import resume_value
+from kraal.adapters.langchain.inputs import Resume, resume_of
 from kraal.runtime.approvals import Answer, Approvals, Request
 from kraal.runtime.errors import UsageError
 from kraal.runtime.ledger import Ledger
@@ -32,6 +34,9 @@ _FORMS = (
     "{'type': 'approve'}, {'type': 'reject', 'message': ...} or "
     "{'type': 'edit', 'edited_action': {'name': ..., 'args': {...}}}"
 )
+
+_led_to: deque[tuple[Command[Any], str]] = deque(maxlen=4096)
+"""The latest commands that named no interrupt, each with the id of one that its run raised."""
 
 
 class BadAnswer(UsageError):
@@ -46,28 +51,41 @@ class Task:
         self._ledger, self._approvals = ledger, approvals
         self._key = f"task:{self._options.get('checkpoint_ns')}"
         self._scratchpad = self._options.get(CONFIG_KEY_SCRATCHPAD)
-        self._resume = resume_value(config)
+        self._resume = resume_of(config)
         self._answers: list[Any] = self._scratchpad.resume if self._scratchpad else []
         resumed = self._resume is not None or self._answers
         self._stopped: dict[str, Any] = (resumed and ledger.note(self._key)) or {}
 
     def take_answers(self) -> None:
         """Give the caller's decisions to the requests that this task showed."""
-        if not (ids := self._stopped.get("requests")) or (value := self._resume) is None:
+        if not (ids := self._stopped.get("requests")) or self._resume is None:
             return
-        if isinstance(value, dict) and all(map(_is_interrupt_id, value)):
-            if (value := value.get(self._id(ids))) is None:
-                return
-        elif self._scratchpad:
-            self._scratchpad.get_null_resume(True)  # Or a tool's own interrupt would get it too.
+        if (value := self._answer_to(self._id(ids), self._resume)) is None:
+            return
         requests = [self._approvals.get(id).request for id in ids]
         for request, answer in zip(requests, _read(value, requests), strict=True):
             if self._approvals.get(request.id).state == "waiting":
                 with suppress(UsageError):  # Someone else was first, and their answer stands.
                     self._approvals.answer(request.id, answer)
 
+    def _answer_to(self, interrupt: str, resume: Resume) -> Any:
+        value: Any = resume.command.resume
+        if _names_interrupts(value):
+            return value.get(interrupt)
+        if self._scratchpad:
+            self._scratchpad.get_null_resume(True)  # Or a tool's own interrupt would get it too.
+        runs = sum(sent is resume.command and id == interrupt for sent, id in _led_to.copy())
+        if runs > 1:  # Asking again and again would keep a loop that reuses it going for ever.
+            raise BadAnswer(
+                "This Command has been used, and it was made before the request that waits now. "
+                "Make a new one for each answer. Nothing more was approved."
+            )
+        return value if interrupt in resume.interrupts and not runs else None
+
     def ask(self, requests: Sequence[Request]) -> GraphInterrupt:
         ids = [request.id for request in requests]
+        if self._resume and not _names_interrupts(self._resume.command.resume):
+            _led_to.append((self._resume.command, self._id(ids)))
         self._ledger.set_note(self._key, {"requests": ids})
         value = HITLRequest(
             action_requests=[
@@ -107,8 +125,8 @@ class Task:
         return hashlib.blake2b(f"{self._key}{requests}".encode(), digest_size=16).hexdigest()
 
 
-def _is_interrupt_id(key: Any) -> bool:
-    return isinstance(key, str) and len(key) == 32
+def _names_interrupts(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(key, str) and len(key) == 32 for key in value)
 
 
 def _allowed(request: Request) -> list[Any]:

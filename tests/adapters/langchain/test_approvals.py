@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 from langchain.agents.middleware.human_in_the_loop import HITLRequest
@@ -40,16 +41,50 @@ async def test_a_node_asks_about_its_calls_together_and_in_order(rig):
     assert sorted(targets(rig)) == ["1", "4"]
 
 
-@pytest.mark.parametrize(
+two_calls = pytest.mark.parametrize(
     ("mode", "replies"),
     [("track", [launch("a"), launch("b")]), ("plan", [plan("launch('a')\nlaunch('b')")])],
 )
+
+
+@two_calls
 def test_an_approval_sent_twice_does_not_approve_the_next_call(rig, mode, replies):
     agent = rig.agent(*replies, mode=mode)
     (first,) = agent.invoke(ASK, THREAD)["__interrupt__"]
     for _ in range(2):
         output = agent.invoke(Command(resume={first.id: {"decisions": [APPROVE]}}), THREAD)
     assert (targets(rig), asked(output)) == (["a"], [launch("b")])
+
+
+@two_calls
+def test_a_command_that_names_no_request_is_used_once(rig, mode, replies):
+    agent, command = rig.agent(*replies, mode=mode), decide(APPROVE)
+    agent.invoke(ASK, THREAD)
+    for _ in range(2):
+        assert (asked(agent.invoke(command, THREAD)), targets(rig)) == ([launch("b")], ["a"])
+    with pytest.raises(KraalError, match="Make a new one"):
+        agent.invoke(command, THREAD)
+    assert targets(rig) == ["a"]
+    assert (asked(agent.invoke(decide(APPROVE), THREAD)), targets(rig)) == ([], ["a", "b"])
+
+
+def test_a_copy_that_overlaps_the_answer_does_not_approve_the_next_call(rig):
+    first = rig.agent(plan("launch('a')\nlaunch('b')"), mode="plan")
+    first.invoke(ASK, THREAD)
+    copy = rig.agent(mode="plan").stream(decide(APPROVE), THREAD, stream_mode="values")
+    next(copy)  # It has read the checkpoint, and run nothing.
+    first.invoke(decide(APPROVE), THREAD)
+    assert (asked([*copy][-1]), targets(rig)) == ([launch("b")], ["a"])
+
+
+def test_a_retry_after_a_crash_does_not_approve_the_next_call(rig, monkeypatch):
+    agent = rig.agent(plan("launch('a')\nlaunch('b')"), mode="plan")
+    agent.invoke(ASK, THREAD)
+    with monkeypatch.context() as patch, pytest.raises(ConnectionError):
+        patch.setattr(rig.saver, "put_writes", Mock(side_effect=ConnectionError))
+        agent.invoke(decide(APPROVE), THREAD)
+    output = rig.agent(mode="plan").invoke(decide(APPROVE), THREAD)
+    assert (asked(output), targets(rig)) == ([launch("b")], ["a"])
 
 
 def test_the_answer_kept_in_a_checkpoint_does_not_approve_the_next_call(rig):
