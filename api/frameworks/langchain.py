@@ -101,7 +101,10 @@ class LangChainCall:
     @cached_property
     def rewrites(self) -> bool:
         core = getattr(self._model, "__pydantic_core_schema__", None)
-        return self._model is not None and (not isinstance(core, dict) or rewrites(core))
+        if not isinstance(core, dict):
+            return self._model is not None
+        # LangChain passes on only the fields that the model would dump.
+        return rewrites(core) or any(f.exclude_if for f in self._model.model_fields.values())
 
     def from_model(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """Those of a model's arguments that LangChain would not ignore or overwrite."""

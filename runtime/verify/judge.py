@@ -69,11 +69,12 @@ class Judge:
     def judge(self, node: ast.AST, tool: Tool, given: Given, site: Site, certain: bool) -> Action:
         """Notes the forecast for the call at `node`, and gives its worst case."""
         args = validated(tool, given)
-        sure = tool.parameters if args is None else args
+        # The tool's own validator may drop any argument, for some values and not for others.
+        sure = args if args is not None else () if tool.rewrites() else tool.parameters
         if args is None:
             args = dict.fromkeys([*tool.parameters, *given], OPEN)
         labels = {name: argument.label for name, argument in given.items()}
-        if given.keys() - sure:  # Validation may rename or drop it.
+        if given.keys() - sure:  # The gate then cannot tell where its value went.
             labels = dict.fromkeys(args, join_all(labels.values()))
         action = self._runs.gate.action(tool, args, labels, self._author, site)
         action.id = f"{tool.name}#line {site.line}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from kraal.runtime.actions import Reason
+from kraal.runtime.errors import StoreError
 from kraal.runtime.plan import Scope, rules
 from kraal.runtime.plan.compiler.effects import Regions
 from kraal.runtime.plan.compiler.names import Names
@@ -23,6 +24,19 @@ from kraal.runtime.verify.world import World
 
 def verify(setup: Setup, runs: Runs, source: str, scope: Scope) -> Verification:
     """`scope` holds the session's variables, and is not changed."""
+    try:
+        return _verify(setup, runs, source, scope)
+    except StoreError:
+        raise
+    except Exception as error:
+        # The gate judges every call anyway, so a plan need not fail with its verifier.
+        name = type(error).__name__  # Its message may quote a value.
+        runs.ledger.record("failure", {"of": "the verifier", "error": name})
+        why = Reason("error", f"The verifier failed with {name}. Each call is judged as it runs.")
+        return Verification((Forecast(1, "", "unknown", (why,)),))
+
+
+def _verify(setup: Setup, runs: Runs, source: str, scope: Scope) -> Verification:
     try:
         names, regions = scope.analyse(source)
     except Refused as refusal:

@@ -4,7 +4,8 @@ import dataclasses
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator
+from langchain_core.tools import StructuredTool
+from pydantic import AfterValidator, Field, create_model
 
 from kraal.guards.budget import Budget
 from kraal.runtime import planner
@@ -12,6 +13,7 @@ from kraal.runtime.actions import Action
 from kraal.runtime.approvals import Answer
 from kraal.runtime.labels import Label, Level
 from kraal.runtime.manifest import Output
+from kraal.runtime.verify.judge import Judge
 from tests.verify.office import MANIFEST, Email
 from tests.verify.soundness import RULES
 
@@ -114,6 +116,29 @@ def test_a_validator_that_rewrites_a_recipient_is_not_seen_through(open_office):
     assert not session.verify_plan(plan).certified
     session.run_plan(plan)
     assert office.asked
+
+
+@pytest.mark.parametrize("drop", [{"exclude": True}, {"exclude_if": lambda text: len(text) > 1}])
+def test_a_validator_may_drop_an_argument(open_office, drop):
+    schema = create_model("Memo", to=str, body=(str, Field("", **drop)))
+    memo = StructuredTool(name="memo", func=lambda to, body="": None, args_schema=schema)
+    entry = "  memo: {effect: send, to: [to], untrusted_ok: [body]}\n"
+    office = open_office(manifest=MANIFEST + entry, tools=[memo])
+    session, plan = office.kraal.session(), 'memo("bo@corp.example", f"Note: {read_note()}")'
+    assert not session.verify_plan(plan).certified
+    session.run_plan(plan)
+    assert office.asked
+
+
+def test_a_failure_of_the_verifier_is_reported_and_the_gate_still_judges(open_office, monkeypatch):
+    office = open_office()
+    monkeypatch.setattr(Judge, "judge", lambda *args: {}["a private value"])
+    session = office.kraal.session()
+    assert "The verifier failed with KeyError" in str(session.verify_plan('launch("x")'))
+    assert planner.run_plan(session, 'launch("x")').status == "done" and office.asked
+    bodies = {record.kind: record.body for record in session.ledger.records()}
+    assert bodies["failure"] == {"of": "the verifier", "error": "KeyError"}
+    assert not bodies["plan"]["certified"] and "private value" not in str(bodies)
 
 
 def test_a_plan_that_is_sure_to_be_denied_does_not_start(open_office):
