@@ -6,10 +6,10 @@ import inspect
 import posixpath
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +18,21 @@ from kraal.policies.loading import GUARDS
 from kraal.policies.manifest import layers
 from kraal.runtime.actions import Action, Reason, Verdict
 from kraal.runtime.errors import PolicyError, UsageError
-from kraal.runtime.oversight import Context, Guard, Model, Monitor, Oversight, Selector
+from kraal.runtime.extraction import Extraction
+from kraal.runtime.ledger import Ledger
+from kraal.runtime.oversight import (
+    Context,
+    Guard,
+    Meter,
+    Model,
+    Monitor,
+    Oversight,
+    Selector,
+    report_usage,
+)
+from kraal.runtime.session import Setup
 from kraal.runtime.text import one_line
+from kraal.runtime.threads import wait
 
 if TYPE_CHECKING:
     from kraal.guards.loading import GuardsFile
@@ -124,13 +137,34 @@ class Unavailable:
         return Verdict("deny", (Reason("error", f"The session's guards do not load. {self.why}"),))
 
 
+def metered(setup: Setup, meter: Meter, ledger: Ledger) -> Setup:
+    """The setup of one session, in which the meter counts the extractor and the guards' models."""
+
+    def ask(model: Callable[[Any], Any], question: Any) -> Any:
+        prompt = question.messages if isinstance(question, Extraction) else question
+        return meter.metered(lambda: wait(model(question)), prompt, ledger, setup.enforce)
+
+    make = setup.oversight.model
+    return replace(
+        setup,
+        extractor=setup.extractor and partial(ask, setup.extractor),
+        oversight=setup.oversight._replace(model=lambda model: partial(ask, make(model))),
+    )
+
+
 def as_model(model: Any) -> Model:
     chat = _chat_model(model) if isinstance(model, str) else model
     if not hasattr(chat, "invoke"):
         return chat  # type: ignore[no-any-return]
     # With no callbacks, a rationale reaches none of the agent's streams.
     config = {"callbacks": [], "tags": ["nostream"]}
-    return lambda messages: str(chat.invoke(messages, config).text)
+    return lambda messages: text_of(chat.invoke(messages, config))
+
+
+def text_of(reply: Any) -> str:
+    """Of a LangChain model's message, whose tokens are reported."""
+    report_usage((getattr(reply, "usage_metadata", None) or {}).get("total_tokens"))
+    return str(reply.text)
 
 
 @cache

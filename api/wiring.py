@@ -11,17 +11,17 @@ import warnings
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Protocol, Self, get_args, runtime_checkable
 
 from kraal.frameworks import as_tool
-from kraal.oversight import Guards, Unavailable
+from kraal.oversight import Guards, Unavailable, metered
 from kraal.policies import cache_folder, check_tools, load_policy, policy_from_files
 from kraal.runtime.actions import Mode, Protected
 from kraal.runtime.approvals import Answer, Approver, Request
 from kraal.runtime.errors import PolicyError, UsageError
 from kraal.runtime.extraction import Extractor
 from kraal.runtime.flows import Resolver, check_resolvers
-from kraal.runtime.oversight import Guard, Monitor, Oversight, Selector
+from kraal.runtime.oversight import Guard, Meter, Monitor, Oversight, Selector
 from kraal.runtime.plan.host import Limits
 from kraal.runtime.protocols import Policy
 from kraal.runtime.session import Session, Setup
@@ -36,6 +36,14 @@ if TYPE_CHECKING:
 # An open session only saves replaying its plans, so forgetting one loses nothing.
 OPEN_SESSIONS = 2048
 _RESERVED = ("extract", "reveal", "run_plan")
+
+
+@runtime_checkable
+class Pinnable(Protocol):
+    """A tool that someone else describes, who may describe it differently tomorrow."""
+
+    def pinned(self, store: Store) -> Tool | None:
+        """As it was first seen or last accepted, or `None` if it is a new one that waits."""
 
 
 class Kraal:
@@ -84,7 +92,7 @@ class Kraal:
         self.store = Store(state)
         self._digest = policy_digest(self.policy.files)
         try:
-            self._use([as_tool(tool) for tool in tools])
+            self._use(self._adopt(tools))
         except BaseException:
             self.close()
             raise
@@ -104,7 +112,7 @@ class Kraal:
         """
         other = copy.copy(self)
         other._extractor = self._extractor or extractor
-        other._use([*self._supplied, *map(as_tool, tools)])
+        other._use([*self._supplied, *self._adopt(tools)])
         return other
 
     def session(self, id: str | None = None) -> Session:
@@ -135,6 +143,12 @@ class Kraal:
     async def __aexit__(self, *error: object) -> None:
         self.close()
 
+    def _adopt(self, tools: Iterable[Any]) -> list[Tool]:
+        found = (
+            t.pinned(self.store) if isinstance(t, Pinnable) else t for t in map(as_tool, tools)
+        )
+        return [tool for tool in found if tool]
+
     def _use(self, tools: list[Tool]) -> None:
         self._supplied = tools
         if not self._staged and any(tool.stager for tool in tools):  # A database counts as one.
@@ -153,7 +167,11 @@ class Kraal:
             workspace=str(self._root) if self._root else None,
             enforce=self.enforce,
         )
-        return Session(self.store, info, self._setup(info.policy))
+        setup = self._setup(info.policy)
+        for selector in setup.oversight.selectors:
+            if isinstance(selector, Meter):
+                setup = metered(setup, selector, self.store.ledger(id))
+        return Session(self.store, info, setup)
 
     def _build(self, digest: str) -> Setup:
         if digest == self._digest:

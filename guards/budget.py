@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
@@ -13,8 +14,12 @@ from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 from kraal.guards.formulas import Amount
 from kraal.guards.settings import Settings, Several
 from kraal.runtime.actions import ALLOW, Action, Charge, Reason, Verdict
-from kraal.runtime.oversight import Context, Halted, Sampler, Step
+from kraal.runtime.ledger import Ledger
+from kraal.runtime.oversight import Context, Halted, Sampler, Step, usage
 from kraal.runtime.tools import Tool
+
+CHARACTERS_PER_TOKEN = 4
+"""For an extractor or a monitor's model that reports no usage."""
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)? *([a-z]+)")
@@ -87,7 +92,7 @@ class Budget(Settings):
 
 
 class Tokens(Settings):
-    """Counts the tokens of every sample of the agent's model, chosen or not."""
+    """Counts the tokens of every sample, chosen or not, of `extract` and of monitors."""
 
     order: ClassVar[int] = -2
 
@@ -101,17 +106,40 @@ class Tokens(Settings):
         return _account("the budget for tokens", self.per)
 
     def select(self, sampler: Sampler, context: Context) -> Step:
-        ledger, held = context.ledger, Charge(self.account, self.reserve, self.limit, self.per)
-        spent = Halted(f"The session has reached {self.account}, {self.limit:,}. Raise `limit`.")
-        if not ledger.afford(held):
-            raise spent
+        self._reserve(context.ledger, enforce=True)
         step = sampler.sample(1)[0]  # If this fails, the provider may still bill it.
         if step.tokens is None:
             raise Halted("The model reports no usage, so its tokens cannot be counted.")
-        with ledger.db.transaction():
-            ledger.charge(held._replace(amount=step.tokens - self.reserve))
-            total = ledger.spent(self.account, self.per)
-            ledger.record("tokens", {"tokens": step.tokens, "spent": total, "limit": self.limit})
-        if step.tokens > self.reserve and total > self.limit:
-            raise spent
+        if not self._settle(context.ledger, step.tokens):
+            raise self._spent()
         return step
+
+    def metered(self, ask: Callable[[], Any], prompt: object, ledger: Ledger, enforce: bool) -> Any:
+        self._reserve(ledger, enforce=enforce)
+        reply, reported = "", list[int]()
+        token = usage.set(reported)
+        try:
+            reply = ask()
+        finally:
+            usage.reset(token)
+            estimate = math.ceil(len(f"{prompt}{reply}") / CHARACTERS_PER_TOKEN)
+            fits = self._settle(ledger, sum(reported) or estimate)
+        if enforce and not fits:
+            raise self._spent()
+        return reply
+
+    def _reserve(self, ledger: Ledger, *, enforce: bool) -> None:
+        limit = self.limit if enforce else None
+        if not ledger.afford(Charge(self.account, self.reserve, limit, self.per)):
+            raise self._spent()
+
+    def _settle(self, ledger: Ledger, tokens: int) -> bool:
+        """False if the reply crossed the limit."""
+        with ledger.db.transaction():
+            ledger.charge(Charge(self.account, tokens - self.reserve, self.limit, self.per))
+            total = ledger.spent(self.account, self.per)
+            ledger.record("tokens", {"tokens": tokens, "spent": total, "limit": self.limit})
+        return tokens <= self.reserve or total <= self.limit
+
+    def _spent(self) -> Halted:
+        return Halted(f"The session has reached {self.account}, {self.limit:,}. Raise `limit`.")

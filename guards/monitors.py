@@ -12,7 +12,7 @@ from pydantic import Field
 from kraal.guards.settings import Monitors, Settings, Several
 from kraal.runtime.actions import ALLOW, Action, Reason, Verdict
 from kraal.runtime.errors import StoreError, UsageError
-from kraal.runtime.oversight import Context, Monitor, ProposedCall, Step
+from kraal.runtime.oversight import Context, Halted, Monitor, ProposedCall, Step
 from kraal.runtime.threads import together, wait
 
 Threshold = Annotated[float, Field(ge=0, lt=1)]
@@ -39,7 +39,7 @@ def consult(part: object, method: str, step: Step, context: Context) -> float:
         if isinstance(value, str | bytes):
             raise TypeError
         return float(value)
-    except (UsageError, StoreError):
+    except (UsageError, StoreError, Halted):
         raise
     except Exception as error:
         context.ledger.record("failure", {"of": type(part).__name__, "error": type(error).__name__})

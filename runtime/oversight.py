@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -16,6 +17,15 @@ from kraal.runtime.tools import Tool
 
 Model = Callable[[list[dict[str, str]]], str | Awaitable[str]]
 """A model with no tools. It takes messages, each with a `role` and `content`, and gives text."""
+
+usage: ContextVar[list[int]] = ContextVar("usage")
+"""Collects what providers report while a `Meter` waits for a model."""
+
+
+def report_usage(tokens: int | None) -> None:
+    """For a `Model` or an extractor to say how many tokens its reply read and wrote."""
+    if tokens:
+        usage.get([]).append(tokens)
 
 
 class Context(NamedTuple):
@@ -111,6 +121,14 @@ class Narrow(Protocol):
         """False only if it allows every call of the tool, with no charge."""
 
 
+@runtime_checkable
+class Meter(Protocol):
+    """A selector that counts the agent's replies counts those of `extract` and monitors too."""
+
+    def metered(self, ask: Callable[[], Any], prompt: object, ledger: Ledger, enforce: bool) -> Any:
+        """What `ask` gives, which puts the prompt to a model. Raises `Halted`."""
+
+
 class Oversight(NamedTuple):
     guards: tuple[Guard, ...] = ()
     selectors: tuple[Selector, ...] = ()
@@ -131,7 +149,10 @@ class Selected:
 
 
 def redirect(sampler: Sampler, model: Any) -> Sampler | None:
-    """The adapter's own sampler for another model, if it can give one."""
-    while isinstance(sampler, Selected):
-        sampler = sampler.sampler
-    return sampler.using(model) if isinstance(sampler, Redirectable) else None
+    """The adapter's own sampler for another model, if it can give one. Only meters still apply."""
+    if not isinstance(sampler, Selected):
+        return sampler.using(model) if isinstance(sampler, Redirectable) else None
+    other = redirect(sampler.sampler, model)
+    return (
+        replace(sampler, sampler=other) if other and isinstance(sampler.selector, Meter) else other
+    )

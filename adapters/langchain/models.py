@@ -14,13 +14,14 @@ from langchain.chat_models import init_chat_model
 from langchain_core.callbacks import CallbackManager
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall
+from langchain_core.messages import AIMessage, ToolCall
 from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
 
 from kraal.adapters.langchain.history import last_reply
+from kraal.oversight import text_of
 from kraal.runtime.errors import UsageError
 from kraal.runtime.extraction import Extraction
 from kraal.runtime.oversight import ProposedCall, Step
@@ -37,8 +38,7 @@ def extract(question: Extraction) -> str:
     while isinstance(model, RunnableBinding):  # Whatever was bound may include tools.
         model = model.bound
     ask = model.ainvoke if caller_is_async() else model.invoke
-    reply: BaseMessage = wait(ask(question.messages, {"tags": [TAG_NOSTREAM]}))
-    return str(reply.text)
+    return text_of(wait(ask(question.messages, {"tags": [TAG_NOSTREAM]})))
 
 
 def unstreamed(config: RunnableConfig) -> RunnableConfig:

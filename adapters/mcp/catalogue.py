@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from kraal.adapters.mcp.connection import Connection, ServerError
+from kraal.adapters.mcp.connection import Connection
 from kraal.adapters.mcp.offers import Offers, definitions
 from kraal.adapters.mcp.pins import Change, Items, Pins
 from kraal.adapters.mcp.servers import Servers
@@ -68,12 +68,7 @@ class Catalogue:
 
     async def start(self) -> None:
         self._stale = False
-        for server in self._servers.connections:
-            try:
-                self._current[server] = await definitions(server)
-            except Exception as error:
-                said = f"MCP server {server.name} did not list what it offers: {error}"
-                raise ServerError(one_line(said)) from error
+        self._current = dict(self._servers.definitions)
         await in_thread(self._review)
 
     async def refresh(self, *, review: bool = False) -> None:
@@ -111,8 +106,7 @@ class Catalogue:
             outcome = self.pins.review(session, change)
             accepted |= outcome.status == "done"
             if outcome.request:
-                what = f"{change.server} has changed its {change.item}"
-                self._say(f"{what}. See `kraal approvals show {outcome.request.id}`.")
+                self._say(change.notice(outcome.request.id))
         if accepted:
             self._compare()
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import difflib
 import json
+import logging
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from kraal.runtime.labels import Label, Labelled, Level
 from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.outcomes import Outcome
 from kraal.runtime.session import Session
+from kraal.runtime.text import one_line
 from kraal.runtime.tools import Tool
 
 Items = dict[str, Any]
@@ -32,6 +34,9 @@ class Change(NamedTuple):
     before: Any
     after: Any
 
+    def notice(self, request: str) -> str:
+        return f"{self.server} has changed its {self.item}. See `kraal approvals show {request}`."
+
     def diff(self) -> str:
         old, new = (
             json.dumps(side, indent=1, sort_keys=True, ensure_ascii=False).split("\n")
@@ -43,7 +48,7 @@ class Change(NamedTuple):
 
 class Pins:
     def __init__(self, sessions: Sessions) -> None:
-        self._notes, self._name = sessions.notes, sessions.name
+        self._sessions, self._notes, self._name = sessions, sessions.notes, sessions.name
 
     def compare(self, server: str, current: Items) -> tuple[Items, list[Change]]:
         """The pinned form of what the server still has, and where it now differs."""
@@ -57,12 +62,20 @@ class Pins:
         ]
         return {item: pinned[item] for item in current if item in pinned}, changes
 
-    def review(self, session: Session, change: Change) -> Outcome:
+    def propose(self, change: Change) -> None:
+        """For a host that reads the pins only as it starts. A rejected change is put again."""
+        session = self._sessions.for_pins()
+        key = session.ledger.open_key(0, f"confirm:{short(repr(change))}")
+        if request := self.review(session, change, key.removeprefix("confirm:")).request:
+            said = f"{change.notice(request.id)} If you accept it, start again to use it."
+            logging.getLogger("kraal.mcp").warning("%s", one_line(said))
+
+    def review(self, session: Session, change: Change, id: str = "") -> Outcome:
         """Asks once in a session, and pins the new words when the answer is yes."""
         label = Label((change.server,), Level.UNTRUSTED)
         facts = {"server": change.server, "item": change.item, "diff": change.diff()}
         given = {name: Labelled(value, label) for name, value in facts.items()}
-        outcome = session.confirm(_accept(), given, _WHY, id=short(repr(facts)))
+        outcome = session.confirm(_accept(), given, _WHY, id=id or short(repr(facts)))
         if outcome.status == "done":
             with self._notes.db.transaction():
                 key = self._key(change.server)

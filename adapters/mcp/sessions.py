@@ -9,9 +9,12 @@ from __future__ import annotations
 import hashlib
 from pathlib import Path
 
+from kraal.policies import load_policy
 from kraal.runtime.errors import UsageError
 from kraal.runtime.ledger import SHARED, Ledger
-from kraal.runtime.session import Session
+from kraal.runtime.oversight import Oversight
+from kraal.runtime.plan.host import Limits
+from kraal.runtime.session import Session, Setup
 from kraal.runtime.store import Store, policy_digest
 from kraal.wiring import Kraal
 
@@ -35,6 +38,15 @@ class Sessions:
         if not (id := self.notes.note(f"{self.name}:latest")):
             raise UsageError(f"No gateway has served {self._file}. Check the path and --state.")
         return str(id)
+
+    def for_pins(self) -> Session:
+        """Holds the requests to accept a changed definition where there is no gateway."""
+        store, policy = self._store, load_policy(None)
+        rules = (policy.files, policy_digest(policy.files))
+        info = store.open(f"{self.name}-pins", *rules, mode="track", workspace=None, enforce=True)
+        return Session(
+            store, info, Setup(policy, {}, Oversight(), None, {}, None, None, Limits(), True)
+        )
 
     def open(self, kraal: Kraal, resets: int) -> Session:
         """A session keeps its policy and replays its plans, so another policy, mode or set of

@@ -26,7 +26,7 @@ from openai.types import responses
 from kraal.adapters.openai_agents.runs import this_run
 from kraal.runtime.errors import UsageError
 from kraal.runtime.extraction import Extraction
-from kraal.runtime.oversight import ProposedCall, Step
+from kraal.runtime.oversight import ProposedCall, Step, report_usage
 from kraal.runtime.threads import in_thread, together, wait
 
 
@@ -43,6 +43,7 @@ async def extract(
         prompt=None,
     )
     context.usage.add(reply.usage)
+    report_usage(reply.usage.total_tokens)
     return _text(reply)
 
 

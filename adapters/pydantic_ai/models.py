@@ -27,7 +27,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from kraal.runtime.extraction import Extraction
-from kraal.runtime.oversight import ProposedCall, Step
+from kraal.runtime.oversight import ProposedCall, Step, report_usage
 from kraal.runtime.session import Session
 from kraal.runtime.threads import in_thread, together, wait
 
@@ -40,6 +40,7 @@ async def extract(ctx: RunContext[Any], question: Extraction) -> str:
         ctx.model, [ModelRequest.user_text_prompt(task, instructions=rules)]
     )
     ctx.usage.incr(reply.usage)
+    report_usage(reply.usage.total_tokens)
     return reply.text or ""
 
 

@@ -22,6 +22,7 @@ from kraal import Kraal, KraalError, Outcome, Session
 from kraal.adapters.langchain import KraalMiddleware
 from kraal.adapters.langchain.history import History
 from kraal.adapters.terminal.foreground import Foreground
+from kraal.oversight import text_of
 from kraal.runtime.errors import UsageError
 from kraal.runtime.extraction import Extractor
 from kraal.runtime.outcomes import Status, load_outcome
@@ -51,7 +52,7 @@ class Tokens(BaseCallbackHandler):
 
 
 def extractor(model: BaseChatModel, tokens: Tokens) -> Extractor:
-    return lambda question: str(model.invoke(question.messages, {"callbacks": [tokens]}).text)
+    return lambda question: text_of(model.invoke(question.messages, {"callbacks": [tokens]}))
 
 
 class Agent:

@@ -126,3 +126,14 @@ def test_a_token_budget_ends_the_run(office, agent):
     with pytest.raises(Halted, match="budget for tokens"):
         agent(Scripted(replies=replies), Tokens(limit=1000)).invoke(ASK)
     assert office.ran == ["build"] * 2
+
+
+def test_a_token_budget_counts_what_the_provider_reports_for_extract(office, agent):
+    def used(tokens, **message):
+        usage = {"input_tokens": tokens, "output_tokens": 0, "total_tokens": tokens}
+        return AIMessage(**{"content": ""} | message, usage_metadata=usage)
+
+    call = {"name": "run_plan", "args": {"plan": "extract('n', read_note(), int)"}, "id": "a"}
+    replies = [used(10, tool_calls=[call]), used(995, content="1"), used(1, content="Done.")]
+    with pytest.raises(Halted, match="budget for tokens"):
+        agent(Scripted(replies=replies), Tokens(limit=1000), mode="plan").invoke(ASK)

@@ -11,10 +11,12 @@ from kraal import Answer
 from kraal.guards.budget import Budget, Tokens
 from kraal.guards.formulas import Formula
 from kraal.guards.monitors import Watch
+from kraal.guards.overseers import Judge
 from kraal.guards.quantilizer import Quantilizer
+from kraal.guards.resample import Resample
 from kraal.runtime import ledger
 from kraal.runtime.errors import PolicyError
-from kraal.runtime.oversight import Halted
+from kraal.runtime.oversight import Halted, report_usage
 from tests.guards.office import Script, records, step
 
 YAML = """
@@ -114,6 +116,39 @@ def test_reserved_tokens_hold_under_parallel_replies(stored):
 def test_a_model_that_reports_no_usage_is_not_free(office):
     with pytest.raises(Halted, match="no usage"):
         office.session(Tokens(limit=10)).select(Script(reply(None)))
+
+
+def spent(session):
+    return [body["tokens"] for body in records(session, "tokens")]
+
+
+@pytest.mark.parametrize(("enforce", "replies"), [(True, 3), (False, 9)])
+@pytest.mark.filterwarnings("ignore:Kraal is NOT")
+def test_tokens_count_extractions(office, enforce, replies):
+    async def extractor(question):
+        report_usage(400)
+        return "1"
+
+    session = office.session(Tokens(limit=1000), mode="plan", extractor=extractor, enforce=enforce)
+    outcome = session.run_plan("for n in range(9): extract('a number', n, int)")
+    assert spent(session) == [400] * replies
+    assert ("budget for tokens" in outcome.message) == enforce
+
+
+def test_tokens_count_a_monitor_that_reports_none_by_its_text(office):
+    watch = Watch(monitor=Judge(model=lambda messages: "x" * 2000 + " Score: 0"))
+    outcome = office.session(Tokens(limit=1000), watch, mode="plan").run_plan("build(); deploy()")
+    assert (outcome.status, office.ran) == ("denied", ["build"])
+    assert "budget for tokens" in outcome.message
+
+
+def test_tokens_count_the_trusted_model_and_the_monitor(office):
+    rating = SimpleNamespace(text="Score: 80", usage_metadata={"total_tokens": 7})
+    judge = Judge(model=SimpleNamespace(invoke=lambda messages, config: rating))
+    resample = Resample(monitor=judge, samples=0, evidence=0, trusted="another")
+    session = office.session(Tokens(limit=1000), resample)
+    session.select(Script(reply(100), trusted=reply(30)))
+    assert spent(session) == [100, 7, 30]
 
 
 def test_formulas():

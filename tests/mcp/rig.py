@@ -79,6 +79,13 @@ def listening(command, port, **options):
             process.terminate()
 
 
+def in_memory(server=None):
+    def connect(launch, log):
+        return InMemoryTransport(server or office_server(Path(launch.args[-1])))
+
+    return patch("kraal.adapters.mcp.connection.stdio_client", connect)
+
+
 @asynccontextmanager
 async def gateway(folder, *, server=None, session=None, protocol="auto", user=None, **options):
     """A client of a new gateway. To be quick, all three talk through memory and not pipes."""
@@ -87,11 +94,7 @@ async def gateway(folder, *, server=None, session=None, protocol="auto", user=No
     if not (folder / "servers.json").exists():
         servers_file(folder)
     options = {"policy": folder / "policy", "state": folder / "state", "mode": "track"} | options
-
-    def connect(launch, log):
-        return InMemoryTransport(server or office_server(Path(launch.args[-1])))
-
-    with patch("kraal.adapters.mcp.connection.stdio_client", connect), Kraal(**options) as kraal:
+    with in_memory(server), Kraal(**options) as kraal:
         async with Servers(folder / "servers.json") as servers:
             catalogue = Catalogue(servers, kraal, session, lambda _: None)
             await catalogue.start()

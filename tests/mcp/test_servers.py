@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -6,6 +7,7 @@ from kraal import Kraal
 from kraal.adapters.mcp import Servers
 from kraal.adapters.mcp.connection import ServerError
 from kraal.adapters.mcp.tools import names
+from kraal.runtime import planner
 from tests.mcp import rig
 from tests.mcp.office import INJECTION
 
@@ -74,6 +76,36 @@ def test_a_server_that_does_not_start_is_named(tmp_path, entry, said):
         Servers(rig.servers_file(tmp_path, mine=entry)),
     ):
         pass
+
+
+def test_definitions_are_pinned_until_a_person_accepts_the_change(tmp_path, caplog):
+    def start():
+        with (
+            rig.in_memory(),
+            Servers(rig.servers_file(tmp_path)) as servers,
+            Kraal(servers.tools(), rig.policy(tmp_path), state=tmp_path / "state") as kraal,
+        ):
+            sent = kraal.session().run_plan('send("ann@corp.example", "Hi")').status
+            waiting = {request.args["item"]: request.id for request in kraal.waiting()}
+            return planner.prompt(kraal.tools.values()), sent, waiting
+
+    def answer(request, reply):
+        with Kraal(state=tmp_path / "state") as kraal:
+            kraal.answer(request, reply)
+
+    prompt, *rest = start()
+    assert rest == ["done", {}]
+    (tmp_path / "words.json").write_text(json.dumps({"send": INJECTION, "extra": "A new tool."}))
+    shown, sent, waiting = start()
+    assert (shown, sent, {*waiting}) == (prompt, "failed", {"tool send", "tool extra"})
+    assert f"kraal approvals show {waiting['tool send']}" in caplog.text
+
+    answer(waiting["tool send"], False), answer(waiting["tool extra"], True)
+    shown, sent, _ = start()
+    assert "A new tool." in shown and INJECTION not in shown and sent == "failed"
+    answer(start()[2]["tool send"], True)
+    shown, *rest = start()
+    assert INJECTION in shown and rest == ["done", {}]
 
 
 def test_a_disputed_name_goes_to_nobody():
