@@ -5,15 +5,15 @@ from __future__ import annotations
 
 import json
 import secrets
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache, wraps
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import to_json
 
+from kraal.adapters.attached import Attached, using
 from kraal.runtime import planner
 from kraal.runtime.approvals import Answer, Approval
 from kraal.runtime.attempt import running
@@ -47,15 +47,6 @@ class Live(NamedTuple):
 live: ContextVar[Live | None] = ContextVar("live", default=None)
 
 
-@contextmanager
-def using(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
-
-
 class Found(NamedTuple):
     """One of an agent's tools. Frameworks make new objects for them at every step."""
 
@@ -66,34 +57,13 @@ class Found(NamedTuple):
     """Its `run` is the tool's function if that needs nothing of the framework, else `None`."""
 
 
-class Host:
-    """Takes the keywords of `Kraal`, or an existing one as `kraal`.
-
-    `unguarded` names the tools that may run outside the gate, such as those that a provider hosts.
-    """
-
-    def __init__(
-        self, *, kraal: Kraal | None = None, unguarded: Iterable[str] = (), **options: Any
-    ) -> None:
-        if kraal is not None and options:
-            raise UsageError(f"Pass `{min(options)}` to the Kraal, or leave out `kraal`.")
-        if isinstance(unguarded, str):
-            raise UsageError(f"`unguarded` is a list of names, such as [{unguarded!r}].")
-        self.kraal, self._owned = kraal or Kraal(**options), kraal is None
-        self.unguarded, self.planning = frozenset(unguarded), self.kraal.mode == "plan"
+class Host(Attached):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.planning = self.kraal.mode == "plan"
         self.conversation = lru_cache(OPEN_CONVERSATIONS)(lambda id: Conversation(self, id))
         self._tools: dict[tuple[Any, ...], tuple[Tool, Found]] = {}
         self._views: dict[frozenset[int], Kraal] = {}
-
-    def close(self) -> None:
-        if self._owned:
-            self.kraal.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
 
     def check_listed(self, name: str, problem: str, fix: str = "Remove it") -> None:
         if name not in self.unguarded:

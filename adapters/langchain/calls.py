@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from kraal.adapters.attached import using
 from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.history import last_reply, messages_in, stamp
 from kraal.adapters.langchain.interrupts import BadAnswer, Task
@@ -150,7 +150,7 @@ class Calls:
             return self._execute(tool, inner["args"], call, unstreamed(config))
 
         session = self._conversation.session
-        with _set(runner, run), _set(reader, self._conversation.model):
+        with using(runner, run), using(reader, self._conversation.model):
             outcome = planner.answer(session, name, call["args"], key)
         if answer := planner.conclusion(call["args"], outcome):
             session.ledger.set_note(f"answer:{self._step}", answer)
@@ -216,7 +216,7 @@ class Calls:
         manifest = self._conversation.session.policy.manifest
         watch = SubAgents(self._threads, attempt, node, manifest)
         try:
-            with _set(runner, None):
+            with using(runner, None):
                 return tool.invoke(args, call["id"] or "", _with(config, watch), caller_is_async())
         except Exception as error:
             if isinstance(error, GraphBubbleUp | BadAnswer) or is_invalid_resume(error):
@@ -231,15 +231,6 @@ def _with(config: RunnableConfig, handler: SubAgents) -> RunnableConfig:
     )
     callbacks.add_handler(handler)
     return config | {"callbacks": callbacks}
-
-
-@contextmanager
-def _set(variable: Any, value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 def _output_key(ledger: Ledger, key: str, args: dict[str, Any]) -> str:

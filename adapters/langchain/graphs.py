@@ -16,6 +16,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import Pregel
 
+from kraal.adapters.attached import Attached, using
 from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.calls import Calls, Handler
 from kraal.adapters.langchain.history import last_reply
@@ -122,7 +123,8 @@ def guard(
 
 
 def _threads(kraal: Kraal | None, unguarded: Iterable[str], options: dict[str, Any]) -> Threads:
-    threads = Threads(kraal, unguarded, **(options if kraal else {"mode": "track"} | options))
+    options = options if kraal else {"mode": "track"} | options
+    threads = Threads(Attached(kraal=kraal, unguarded=unguarded, **options))
     if threads.kraal.oversight.selectors:
         raise UsageError(
             "The policy has selectors, which need the model, and a tools node cannot reach it. "
@@ -143,20 +145,16 @@ class _Guard:
         node.func, node.afunc = self._all, self._aall
 
     def _all(self, input: Any, config: RunnableConfig, runtime: Any) -> Any:
-        token = _calls.set(calls := self._begin(input, config))
-        try:
+        calls = self._begin(input, config)
+        with using(_calls, calls):
             output = self._node._func(input, config, runtime)
-        finally:
-            _calls.reset(token)
         calls.finish()
         return output
 
     async def _aall(self, input: Any, config: RunnableConfig, runtime: Any) -> Any:
-        token = _calls.set(calls := await in_thread(self._begin, input, config))
-        try:
+        calls = await in_thread(self._begin, input, config)
+        with using(_calls, calls):
             output = await self._node._afunc(input, config, runtime)
-        finally:
-            _calls.reset(token)
         await in_thread(calls.finish)
         return output
 

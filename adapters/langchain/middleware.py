@@ -6,7 +6,7 @@ import inspect
 import secrets
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, NotRequired, Self
+from typing import Annotated, Any, NotRequired
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -23,6 +23,7 @@ from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.types import Command
 
+from kraal.adapters.attached import Attached
 from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.calls import Calls, Handler
 from kraal.adapters.langchain.history import is_summary, last_reply, stamp
@@ -44,7 +45,7 @@ class KraalState(AgentState[Any]):
     kraal_session: NotRequired[Annotated[str, PrivateStateAttr]]
 
 
-class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
+class KraalMiddleware(Attached, AgentMiddleware[KraalState, Any, Any]):
     """Takes the keywords of `Kraal`, or an existing one as `kraal`.
 
     `model` serves `extract` in place of the agent's own. `unguarded` names the tools that may run
@@ -61,8 +62,8 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
         unguarded: Iterable[str] = (),
         **options: Any,
     ) -> None:
-        self._threads = Threads(kraal, unguarded, **options)
-        self.kraal, self._owned = self._threads.kraal, kraal is None
+        super().__init__(kraal=kraal, unguarded=unguarded, **options)
+        self._threads = Threads(self)
         self._reader = model
         self._agent_model: BaseChatModel | None = None
         self._agent_tools: list[Any] = []
@@ -86,16 +87,6 @@ class KraalMiddleware(AgentMiddleware[KraalState, Any, Any]):
     def session(self, thread: Any) -> Session:
         """The session of a thread id, of a config that holds one, or of what `invoke` returned."""
         return self._threads.session(thread, ToolNode(self._agent_tools).tools_by_name.values())
-
-    def close(self) -> None:
-        if self._owned:
-            self.kraal.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
 
     def before_agent(self, state: KraalState, runtime: Any) -> dict[str, Any]:
         """Reads the input before other middleware can summarise it."""

@@ -16,6 +16,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
+from kraal.adapters.attached import Attached
 from kraal.adapters.langchain.history import History, Vouch, is_summary, stamp
 from kraal.adapters.langchain.inputs import users_words
 from kraal.adapters.langchain.models import extract
@@ -69,12 +70,8 @@ class Conversation:
 
 
 class Threads:
-    def __init__(self, kraal: Kraal | None, unguarded: Iterable[str], **options: Any) -> None:
-        if kraal is not None and options:
-            raise UsageError(f"Pass `{min(options)}` to the Kraal, or leave out `kraal`.")
-        if isinstance(unguarded, str):
-            raise UsageError(f"`unguarded` is a list of names, such as [{unguarded!r}].")
-        self.kraal, self.unguarded = kraal or Kraal(**options), frozenset(unguarded)
+    def __init__(self, attached: Attached) -> None:
+        self.kraal, self.unguarded = attached.kraal, attached.unguarded
         self._seen: OrderedDict[str, None] = OrderedDict()
         self._open: OrderedDict[str, Conversation] = OrderedDict()
         self._views: OrderedDict[frozenset[int], tuple[Kraal, object]] = OrderedDict()

@@ -9,7 +9,8 @@ from typing import Any
 from agents import Agent, RunConfig, Runner, RunResult, RunResultStreaming, RunState
 from agents.run_internal.run_steps import NextStepInterruption
 
-from kraal.adapters.hosting import Conversation, Host, using
+from kraal.adapters.attached import using
+from kraal.adapters.hosting import Conversation, Host
 from kraal.adapters.openai_agents.guarded import Guarded, guard
 from kraal.adapters.openai_agents.runs import Run, Trails, current, stamp, trail
 from kraal.runtime.approvals import Answer

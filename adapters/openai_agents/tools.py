@@ -27,7 +27,8 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_needs_approval_setting, parse_function_tool_arguments
 
-from kraal.adapters.hosting import Found, Live, identity, using
+from kraal.adapters.attached import using
+from kraal.adapters.hosting import Found, Live, identity
 from kraal.adapters.openai_agents.models import extract
 from kraal.adapters.openai_agents.runs import current, restamp, stamp, this_run
 from kraal.runtime.errors import KraalError

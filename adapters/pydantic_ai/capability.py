@@ -15,7 +15,8 @@ from pydantic_ai.run import AgentRunResult
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset
 
-from kraal.adapters.hosting import Conversation, Host, using
+from kraal.adapters.attached import using
+from kraal.adapters.hosting import Conversation, Host
 from kraal.adapters.pydantic_ai import history
 from kraal.adapters.pydantic_ai.calls import Call
 from kraal.adapters.pydantic_ai.models import Selecting
