@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, get_args, runtime_checkab
 
 from kraal.frameworks import as_tool
 from kraal.oversight import Guards, Unavailable, metered
-from kraal.policies import cache_folder, check_tools, load_policy, policy_from_files
+from kraal.policies import cache_folder, check_fields, check_tools, load_policy, policy_from_files
 from kraal.runtime.actions import Mode, Protected
 from kraal.runtime.approvals import Answer, Approver, Request
 from kraal.runtime.errors import PolicyError, UsageError
@@ -190,6 +190,7 @@ class Kraal:
         tools = self._tools(policy, workspace)
         parameters = {name: tool.parameters for name, tool in tools.items()}
         check_tools(policy, parameters)
+        check_fields(policy, tools)
         check_resolvers(policy.manifest, tools, self._resolvers)
         return Setup(
             policy=policy,

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from kraal.policies.policy import RegoPolicy
 from kraal.policies.program import Mention
 from kraal.runtime.errors import PolicyError
-from kraal.runtime.manifest import GROUP, RESOLVER, Manifest, ToolSpec
+from kraal.runtime.manifest import GROUP, RESOLVER, Manifest, Output, ToolSpec
 from kraal.runtime.protocols import Policy
 from kraal.runtime.text import one_line
+from kraal.runtime.tools import Tool
 from kraal.runtime.yamlfile import Keys, YamlFile, suggest
 
 MANIFEST = "tools.yaml"
@@ -87,6 +88,35 @@ def check_tools(policy: Policy, tools: Tools, *, complete: bool = False) -> None
             problems.append(one_line(f"{origin}{mention['place']}: {problem}"))
     if problems:
         raise PolicyError("\n".join(problems))
+
+
+def check_fields(policy: RegoPolicy, tools: Mapping[str, Tool]) -> None:
+    """Raises `PolicyError` if an `output` misspells a field that its tool's result declares."""
+    specs = policy.manifest.tools
+    found = [p for name in specs if name in tools for p in _fields(tools[name], specs[name].output)]
+    if found:
+        sources = list(layers(policy.files, policy.origin))
+        raise PolicyError("\n".join(_locate(sources, *problem) for problem in found))
+
+
+def _fields(tool: Tool, output: Output) -> Problems:
+    from kraal.runtime.plan.declared import type_of  # It brings in the whole plan language.
+
+    readers = () if isinstance(output.readers, str) else output.readers
+    named: list[tuple[Keys, str]] = [(("id",), output.id)] if output.id else []
+    named += [(("trusted_fields", i), name) for i, name in enumerate(output.trusted_fields)]
+    named += [(("readers", i), name) for i, name in enumerate(readers) if ":" not in name]
+    types, fields = [type_of(tool.returns)] if named else [], []
+    for each in types:
+        types += each.args
+        fields += each.fields() if each.fields else ()
+    for keys, name in named:
+        # A record may have more fields than its type declares, so only a near miss is refused.
+        if name not in (*fields, *tool.parameters) and (
+            meant := get_close_matches(name, fields, 1, 0.8)
+        ):
+            said = f"the result of {tool.name} has no field `{name}`. Did you mean `{meant[0]}`?"
+            yield ("tools", tool.name, "output", *keys), said
 
 
 def _misnamed(mention: Mention, manifest: Manifest, tools: Tools) -> Iterator[str]:

@@ -1,9 +1,12 @@
 import re
+from contextlib import nullcontext
+from dataclasses import make_dataclass, replace
 
 import pytest
 
-from kraal.policies import check_tools, load_policy, policy_from_files
+from kraal.policies import check_fields, check_tools, load_policy, policy_from_files
 from kraal.runtime.errors import PolicyError
+from kraal.runtime.tools import Tool
 from kraal.runtime.yamlfile import YamlFile
 
 CLEAN = """\
@@ -123,6 +126,25 @@ def test_only_plain_numbers_and_words_are_converted():
 def test_names_are_checked_against_the_tools(old, new, message):
     with pytest.raises(PolicyError, match=re.escape(message)):
         check_tools(policy(CLEAN.replace(old, new)), TOOLS)
+
+
+@pytest.mark.parametrize(
+    ("output", "meant"),
+    [
+        ("{readers: [sendr]}", "sender"),
+        ("{trusted_fields: [sender, id]}", "id_"),
+        ("{id: id}", "id_"),
+        ("{readers: [sender, folder, watchers], trusted_fields: [id_]}", None),
+    ],
+)
+def test_fields_are_checked_against_the_declared_result(output, meant):
+    def inbox(folder: str): ...
+
+    mail = make_dataclass("Mail", ["id_", "sender", "folders"])
+    tools = {"inbox": replace(Tool.from_function(inbox), returns=list[mail] | None)}
+    loaded = policy(f"tools:\n  inbox:\n    effect: read\n    output: {output}")
+    with pytest.raises(PolicyError, match=f"4: .* mean `{meant}`") if meant else nullcontext():
+        check_fields(loaded, tools)
 
 
 def test_one_policy_serves_several_agents():

@@ -26,13 +26,15 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Exit:
     from kraal.adapters.cli.policy.scenarios import read_scenarios
     from kraal.oversight import check_guards
-    from kraal.policies import check_tools, load_policy
+    from kraal.policies import check_fields, check_tools, load_policy
     from kraal.policies.program import custom_rego
 
-    tools = parameters(named_tools(args)[0])
+    named = named_tools(args)[0]
+    tools = parameters(named)
     try:
         policy = load_policy(args.folder)
         check_tools(policy, tools, complete=bool(tools))
+        check_fields(policy, named)
         check_guards(policy, tools or None)
         scenarios = sum(len(suite.scenarios) for _, suite in read_scenarios(args.folder))
     except PolicyError as error:
