@@ -129,7 +129,8 @@ def run(args: Namespace) -> Exit:
             path.write_text(text, "utf-8")
             say(f"wrote  {path}")
     guessed = count(len(tools.keys() - known.keys()), "effect")
-    say(f"Check {guessed} guessed in {folder / 'tools.yaml'}, then run `kraal policy test`.")
+    todo = f"Check {guessed} guessed" if tools else "Declare your own tools"
+    say(f"{todo} in {folder / 'tools.yaml'}, then run `kraal policy test`.")
     return Exit.DONE
 
 
@@ -161,7 +162,9 @@ def _scenarios(tools: Mapping[str, Tool], specs: Mapping[str, ToolSpec]) -> Iter
         return [f"  - name: {flow(name)}", *(f"    {x}" for x in (*lines, f"expect: {expect}")), ""]
 
     yield "# Each scenario goes through the real gate with made-up results. No tool is called."
-    if tools:
+    if not specs:
+        yield "tools:\n  new_tool: []"
+    elif tools:
         yield "tools:"
         yield from (f"  {flow(name)}: {flow(tool.parameters)}" for name, tool in tools.items())
     yield "\nscenarios:"
@@ -186,4 +189,7 @@ def _scenarios(tools: Mapping[str, Tool], specs: Mapping[str, ToolSpec]) -> Iter
             f"{name} runs for the user", "allow", f"calls: [{flow({'tool': name})}]"
         )
     if not specs:
-        yield "  []"
+        calls = "calls: [{tool: new_tool}]"
+        yield from scenario(
+            "a tool that is not declared asks", "ask", calls, "rule: undeclared-tool"
+        )

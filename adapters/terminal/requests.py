@@ -130,7 +130,7 @@ def _learns(action: Action, recipient: Recipient | None) -> Text:
     carried = {
         **action.labels,
         **{f"what {name} refers to": label for name, label in action.disclosed.items()},
-        f"something of {_sources(action.control)}, by whether it runs": action.control,
+        f"a condition on {_sources(action.control)}": action.control,
         f"what the model saw of {_sources(action.author)}": action.author,
     }
     news = [

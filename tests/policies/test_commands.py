@@ -99,7 +99,7 @@ def test_the_drafted_tests_catch_a_loosened_policy(kraal, drafted):
 def test_init_without_tools(kraal, options):
     kraal(f"init {options}")
     kraal("policy check")
-    kraal("policy test", 0 if options else 2)
+    assert " 0 failed" in kraal("policy test").out
 
 
 def test_init_from_mcp_servers(kraal, tmp_path):
