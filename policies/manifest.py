@@ -106,7 +106,7 @@ def _fields(tool: Tool, output: Output) -> Problems:
     named: list[tuple[Keys, str]] = [(("id",), output.id)] if output.id else []
     named += [(("trusted_fields", i), name) for i, name in enumerate(output.trusted_fields)]
     named += [(("readers", i), name) for i, name in enumerate(readers) if ":" not in name]
-    types, fields = [type_of(tool.returns)] if named else [], []
+    types, fields = [type_of(tool.returns)] if named else [], list[str]()
     for each in types:
         types += each.args
         fields += each.fields() if each.fields else ()
