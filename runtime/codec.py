@@ -14,7 +14,8 @@ from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from itertools import accumulate, chain, pairwise
+from functools import cache
+from itertools import accumulate, chain, pairwise, repeat
 from operator import attrgetter, methodcaller
 from pathlib import Path, PurePath
 from types import NoneType, SimpleNamespace
@@ -23,15 +24,26 @@ from uuid import UUID
 from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo
 
+import pydantic_core
 from pydantic import BaseModel
 
 Column = list[Any]
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
+
+def to_stored(data: Any) -> str:
+    """As `to_json` and several times quicker, for text that is only ever parsed again."""
+    try:
+        return pydantic_core.to_json(data, ensure_ascii=True).decode()
+    except ValueError:  # A lone surrogate, or deep nesting.
+        return to_json(data)
+
+
 _PRIMITIVES = frozenset({NoneType, bool, int, float, str})
 _COLLECTIONS: dict[str, type] = {t.__name__: t for t in (list, tuple, set, frozenset)}
-_iso = methodcaller("isoformat")
+_iso, _zone = methodcaller("isoformat"), attrgetter("tzinfo")
+_extra = attrgetter("__pydantic_extra__")
 # By kind: the type, how to write one and how to read it. A datetime is a date, so it comes first.
 _SCALARS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "datetime": (datetime, _iso, datetime.fromisoformat),
@@ -95,8 +107,8 @@ def _pack(values: list[Any]) -> Column:
     if issubclass(cls, Enum):
         return ["enum", _name(cls), _pack([v._value_ for v in values])]
     if issubclass(cls, BaseModel) or is_dataclass(cls) or hasattr(cls, "_asdict"):
-        return ["record", _name(cls), _pack_dicts(list(map(fields_of, values)))]
-    if cls is datetime and any(isinstance(v.tzinfo, ZoneInfo) for v in values):
+        return ["record", _name(cls), _pack_dicts(fields_of_each(values))]
+    if cls is datetime and any(map(isinstance, map(_zone, values), repeat(ZoneInfo))):
         zones = [getattr(v.tzinfo, "key", None) for v in values]
         return ["zoned", list(map(_iso, values)), zones]
     for kind, (base, write, _) in _SCALARS.items():
@@ -148,7 +160,7 @@ def _unpack(column: Column) -> list[Any]:
             return [next(members[number]) for number in order]
         case ["table", keys, columns]:
             rows = zip(*map(_unpack, columns), strict=True)
-            return [dict(zip(keys, row)) for row in rows]  # noqa: B905 (the keyword is slow)
+            return list(map(dict, map(zip, repeat(keys), rows)))
         case ["dict", lengths, keys, items]:
             pairs = list(zip(_unpack(keys), _unpack(items), strict=True))
             return list(map(dict, _split(pairs, lengths)))
@@ -156,7 +168,9 @@ def _unpack(column: Column) -> list[Any]:
             return _records(_find(name), _unpack(dicts))
         case ["enum", name, values]:
             cls, plain = _find(name), _unpack(values)
-            return list(map(cls, plain)) if cls and issubclass(cls, Enum) else plain
+            if not (cls and issubclass(cls, Enum)):
+                return plain
+            return list(map(cache(cls) if values[0] == "=" else cls, plain))
         case ["zoned", times, zones]:
             dated = zip(map(datetime.fromisoformat, times), zones, strict=True)
             return [when.astimezone(ZoneInfo(zone)) if zone else when for when, zone in dated]
@@ -167,6 +181,8 @@ def _unpack(column: Column) -> list[Any]:
 
 
 def _split(items: list[Any], lengths: list[int]) -> list[list[Any]]:
+    if not items:
+        return [[] for _ in lengths]
     return [items[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
 
 
@@ -184,6 +200,15 @@ def fields_of(record: Any) -> dict[str, Any]:
     if hasattr(record, "_asdict"):
         return dict(record._asdict())
     return {k: v for k, v in getattr(record, "__dict__", {}).items() if not k.startswith("_")}
+
+
+def fields_of_each(records: Sequence[Any]) -> list[dict[str, Any]]:
+    classes = set(map(type, records))
+    if classes == {dict}:
+        return list(records)
+    if all(BaseModel in cls.__mro__ for cls in classes) and not any(map(_extra, records)):
+        return list(map(vars, records))
+    return list(map(fields_of, records))
 
 
 def _records(cls: type | None, rows: list[dict[str, Any]]) -> list[Any]:

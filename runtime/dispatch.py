@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from kraal.runtime.actions import Reason
@@ -84,7 +83,7 @@ class Dispatch:
             self._flows.note_objects(action, result)
             self._flows.found.note(action, result)
             self.end(attempt, "done", text, result.label)
-        return replace(result, value=value) if attempt.payload else result
+        return Result(value, result.label, result.records, result.trusted_fields, len(text))
 
     def fail(self, attempt: Attempt, error: Exception, label: Label | None = None) -> NoReturn:
         """Unless a label is given, the error is as untrusted and private as a result would be."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from kraal.runtime.actions import Action, Recipient
-from kraal.runtime.codec import fields_of
+from kraal.runtime.codec import fields_of, fields_of_each
 from kraal.runtime.errors import PolicyError
 from kraal.runtime.found import Found
 from kraal.runtime.labels import PRIVATE, TRUSTED, Label, Level, Readers, join_all
@@ -98,18 +98,13 @@ class Flows:
         fields = frozenset(output.trusted_fields if stored.level > Level.UNTRUSTED else ())
         if private or output.readers == "public":
             return Result(value, base, None, fields)
-
-        @cache
-        def read_by(readers: frozenset[str]) -> Label:
-            return base.with_readers(readers if base.readers is None else readers & base.readers)
-
         if not isinstance(value, list | tuple):
-            return Result(value, read_by(self._readers(action, value)), None, fields)
-        records = [read_by(self._readers(action, record)) for record in value]
+            return Result(value, self._of_records(base, action, [value])[0], None, fields)
+        records = self._of_records(base, action, value)
         shape = base.with_readers(PRIVATE)
         if all(self._is_fixed(entry, action) for entry in output.readers):
             # Those who may read every record that the call could return may also count them.
-            shape = read_by(self._readers(action, None)) | join_all(records)
+            shape = self._of_records(base, action, [None])[0] | join_all(records)
         return Result(value, shape, records, fields)
 
     def note_objects(self, action: Action, result: Result) -> None:
@@ -145,21 +140,33 @@ class Flows:
     def _in_workspace(self, tool: Tool) -> bool:
         return tool.stager is not None and tool.stager.scope == self._workspace
 
-    def _readers(self, action: Action, record: Any) -> frozenset[str]:
-        fields = fields_of(record)
-        names: list[str] = []
-        for entry in action.spec.output.readers:
-            value = fields.get(entry)
-            if type(value) is str:
-                names.append(value)
-            elif type(value) is list and set(map(type, value)) <= {str}:
-                names += value
-            else:
-                try:
-                    names += self._names(entry, {**action.args, **fields})
-                except Exception:  # The call has run, so the safe answer is fewer readers.
-                    continue
-        return frozenset(names)
+    def _of_records(self, base: Label, action: Action, records: Sequence[Any]) -> list[Label]:
+        rows = fields_of_each(records)
+        columns = [self._readers(entry, action, rows) for entry in action.spec.output.readers]
+        readers = map(PRIVATE.union, *columns) if columns else [PRIVATE] * len(rows)
+        if base.readers is not None:
+            readers = map(base.readers.intersection, readers)
+        return base.with_each(list(readers))
+
+    def _readers(
+        self, entry: str, action: Action, rows: list[dict[str, Any]]
+    ) -> Iterable[Iterable[str]]:
+        """Those that one entry names, for each record."""
+        is_field = not entry.startswith((GROUP, RESOLVER))
+        values: list[Any] = [row.get(entry) for row in rows] if is_field else []
+        kinds = set(map(type, values))
+        if kinds == {str}:
+            return zip(values)
+        if kinds == {list} and set(map(type, chain.from_iterable(values))) <= {str}:
+            return values
+
+        def names(row: dict[str, Any]) -> list[str]:
+            try:
+                return self._names(entry, {**action.args, **row})
+            except Exception:  # The call has run, so the safe answer is fewer readers.
+                return []
+
+        return map(names, rows)
 
     def _names(self, entry: str, values: Mapping[str, Any]) -> list[str]:
         if entry.startswith(GROUP):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from functools import lru_cache, reduce
 from operator import attrgetter
 from typing import Any, NamedTuple, NoReturn
-from weakref import WeakValueDictionary
+from weakref import ref
 
 Readers = frozenset[str] | None
 """Who may read a value besides the user: `None` is everyone, and the empty set is nobody."""
@@ -19,6 +19,7 @@ PRIVATE: frozenset[str] = frozenset()
 # Past this many calls of one tool, a label says "tool#*", so that its size stays bounded.
 MAX_CALLS_PER_TOOL = 8
 _MANY = 32
+_RECENT = 4096
 
 
 class Level(IntEnum):
@@ -30,11 +31,8 @@ class Level(IntEnum):
         return self.name.lower()
 
 
-class Label:
-    """Immutable and interned: equal labels are the same object. `a | b` is their join.
-
-    A source is a call, written `tool#n` where it is the session's nth.
-    """
+class _Draft:
+    """A label while it is made. A result needs one for each record, so this must be quick."""
 
     __slots__ = ("__weakref__", "_wildcards", "choice", "level", "readers", "sources", "written")
 
@@ -47,6 +45,15 @@ class Label:
     """The label of text built from this value: `selected` becomes `untrusted`."""
     _wildcards: tuple[tuple[str, str], ...]
 
+
+class Label(_Draft):
+    """Immutable and interned: equal labels are the same object. `a | b` is their join.
+
+    A source is a call, written `tool#n` where it is the session's nth.
+    """
+
+    __slots__ = ()
+
     def __new__(
         cls,
         sources: Iterable[str] = (),
@@ -58,20 +65,27 @@ class Label:
 
     @property
     def trusted(self) -> bool:
-        return self.level is Level.TRUSTED
+        return self.level is _TRUSTED
 
     def __or__(self, other: Label) -> Label:
         return join(self, other)
 
     def at(self, level: Level) -> Label:
         """The same sources and readers at another level."""
-        for twin in (self.written, self.choice):
-            if twin.level is level:
-                return twin
+        if self.written.level is level:
+            return self.written
+        if self.choice.level is level:
+            return self.choice
         return _intern(self.sources, level, self.readers)
 
     def with_readers(self, readers: Readers) -> Label:
         return _intern(self.sources, self.level, readers)
+
+    def with_each(self, readers: Sequence[Readers]) -> list[Label]:
+        """`with_readers` for the records of a result, which would only crowd the cache."""
+        with _interning:
+            made = {each: _find(self.sources, self.level, each) for each in set(readers)}
+        return list(map(made.__getitem__, readers))
 
     def to_json(self) -> dict[str, Any]:
         readers = None if self.readers is None else sorted(self.readers)
@@ -99,34 +113,51 @@ class Labelled(NamedTuple):
     label: Label
 
 
-_interned: WeakValueDictionary[tuple[frozenset[str], bool, Readers], Label] = WeakValueDictionary()
+_interned: dict[tuple[frozenset[str], bool, Readers], ref[Label]] = {}
 _interning = threading.Lock()
+_sweep_at = _RECENT
+_TRUSTED, _SELECTED, _UNTRUSTED = Level.TRUSTED, Level.SELECTED, Level.UNTRUSTED
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_RECENT)
 def _intern(sources: frozenset[str], level: Level, readers: Readers) -> Label:
-    key = sources, level is Level.TRUSTED, readers
     with _interning:
-        label = _interned.get(key)
-        if label is None:
-            label = _interned[key] = _create(*key)
-    return label.choice if level is Level.SELECTED else label
+        return _find(sources, level, readers)
+
+
+def _find(sources: frozenset[str], level: Level, readers: Readers) -> Label:
+    key = sources, level is _TRUSTED, readers
+    known = _interned.get(key)
+    label = known() if known else None
+    if label is None:
+        _interned[key] = ref(label := _create(*key))
+        if len(_interned) > _sweep_at:
+            _sweep()
+    return label.choice if level is _SELECTED else label
+
+
+def _sweep() -> None:
+    """In bulk, which costs a fraction of a callback for each label that dies."""
+    global _sweep_at
+    for key in [key for key, known in _interned.items() if known() is None]:
+        del _interned[key]
+    _sweep_at = 2 * len(_interned) + _RECENT
 
 
 def _create(sources: frozenset[str], trusted: bool, readers: Readers) -> Label:
     """An untrusted label is made with its selected twin, so that either leads to the other."""
-    levels = [Level.TRUSTED] if trusted else [Level.UNTRUSTED, Level.SELECTED]
-    twins = [object.__new__(Label) for _ in levels]
-    wildcards = _wildcards(sources)
-    put = object.__setattr__
-    for label, level in zip(twins, levels, strict=True):
-        put(label, "sources", sources)
-        put(label, "level", level)
-        put(label, "readers", readers)
-        put(label, "written", twins[0])
-        put(label, "choice", twins[-1])
-        put(label, "_wildcards", wildcards)
-    return twins[0]
+    written: Any = _Draft()
+    choice = written if trusted else _Draft()
+    written.level, choice.level = (_TRUSTED, _TRUSTED) if trusted else (_UNTRUSTED, _SELECTED)
+    written.sources = choice.sources = sources
+    written.readers = choice.readers = readers
+    written.written = choice.written = written
+    written.choice = choice.choice = choice
+    written._wildcards = choice._wildcards = _wildcards(sources)
+    written.__class__ = Label
+    if not trusted:
+        choice.__class__ = Label
+    return written  # type: ignore[no-any-return]
 
 
 @lru_cache(maxsize=256)
@@ -167,13 +198,17 @@ def join(a: Label, b: Label) -> Label:
     readers = a.readers
     if readers is not None and (not readers or b.readers is None or readers <= b.readers):
         if b.sources is a.sources or b.sources <= a.sources or _has_sources(a, b):
-            return a if a.level <= b.level else a.at(b.level)
+            if a.level <= b.level:
+                return a
+            return a.written if a.level is _SELECTED else a.at(b.level)
     elif b.readers == PRIVATE and a.sources <= b.sources:
-        return b if b.level <= a.level else b.at(a.level)
+        if b.level <= a.level:
+            return b
+        return b.written if b.level is _SELECTED else b.at(a.level)
     return _join(a, b)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_RECENT)
 def _join(a: Label, b: Label) -> Label:
     if _has_sources(a, b):
         sources = a.sources
@@ -189,16 +224,19 @@ def _join(a: Label, b: Label) -> Label:
 
 
 def join_all(labels: Iterable[Label]) -> Label:
-    distinct = set(labels)
-    if len(distinct) < _MANY:
-        return reduce(join, distinct, TRUSTED)
+    """It is quickest if a private label, where there is one, comes first."""
+    every = list(labels)
+    if len(every) < _MANY or every[0].readers != PRIVATE:
+        every = list(set(every))
+        if len(every) < _MANY:
+            return reduce(join, every, TRUSTED)
     # The records of one result each have a label, and differ only in their readers.
-    level = min(set(map(attrgetter("level"), distinct)))
-    distinct = set(map(attrgetter("choice"), distinct))
-    sources = frozenset[str]().union(*set(map(attrgetter("sources"), distinct)))
-    readers = set(map(attrgetter("readers"), distinct)) - {None}
-    common = frozenset.intersection(*readers) if readers else None
-    return Label(sources, level, common)
+    level = min(map(attrgetter("level"), every))
+    sources = frozenset[str]().union(*set(map(attrgetter("sources"), every)))
+    if PRIVATE in map(attrgetter("readers"), every):
+        return Label(sources, level, PRIVATE)
+    readers = set(map(attrgetter("readers"), every)) - {None}
+    return Label(sources, level, frozenset.intersection(*readers) if readers else None)
 
 
 TRUSTED = Label()

@@ -5,10 +5,11 @@ from __future__ import annotations
 import builtins
 import json
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 from kraal.runtime.actions import Action, Bits, Change, Entry, Recipient
-from kraal.runtime.codec import Column, pack, to_json, unpack
+from kraal.runtime.codec import Column, pack, to_json, to_stored, unpack
 from kraal.runtime.labels import Label
 from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.plan.host import CallError, NotFoundInData
@@ -90,12 +91,12 @@ def dump_result(result: Result, packed: Column, *, wrapped: bool = False) -> str
         data["own"] = pack(result.value)
     if result.records is not None:
         # Records differ from the whole in their readers alone.
-        distinct = {label: n for n, label in enumerate(dict.fromkeys(result.records))}
+        distinct = dict(zip(dict.fromkeys(result.records), count()))
         data["readers"] = [None if r.readers is None else list(r.readers) for r in distinct]
         data["records"] = list(map(distinct.__getitem__, result.records))
     if result.trusted_fields:
         data["trusted_fields"] = list(result.trusted_fields)
-    return to_json(data)
+    return to_stored(data)
 
 
 def load_result(text: str) -> Result:
@@ -104,7 +105,8 @@ def load_result(text: str) -> Result:
     if "records" in data:
         distinct = [Label(label.sources, label.level, readers) for readers in data["readers"]]
         records = [distinct[n] for n in data["records"]]
-    return Result(unpack(data["value"]), label, records, frozenset(data.get("trusted_fields", ())))
+    trusted = frozenset(data.get("trusted_fields", ()))
+    return Result(unpack(data["value"]), label, records, trusted, len(text))
 
 
 def load_own_value(text: str) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from kraal.runtime.labels import Label
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Result:
     value: Any
     """Plain data as `kraal.runtime.codec` defines it. The receiver must not change it."""
@@ -19,3 +19,5 @@ class Result:
     """For a list or tuple whose elements have readers of their own: the label of each."""
     trusted_fields: frozenset[str] = frozenset()
     """These fields or keys of the value, or of its elements, are at least `selected`."""
+    size: int = 0
+    """The length of its stored form."""

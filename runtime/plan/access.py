@@ -58,8 +58,9 @@ def assign_remote(m: Machine, cell: Cell, value: Any, label: Label) -> None:
 def attribute(m: Machine, value: Any, label: Label, name: str) -> Pair:
     if type(value) is Record and name in value.data:
         found = value.data[name]
-        if value.shared and label is value.rest and type(found) in ATOMS and value.shape is TRUSTED:
-            return found, label.choice if name in value.trusted else label
+        if value.shared and type(found) in ATOMS and value.shape is TRUSTED:
+            own = value.rest.choice if name in value.trusted else value.rest
+            return found, own if label is value.rest else join(label.choice, own)
         own = value.label_of(name)
         if type(found) not in ATOMS:
             found = field_of(value, name, own)
@@ -146,15 +147,15 @@ def sliced(m: Machine, *bounds: Any) -> Pair:
 def _index(m: Machine, row: Any, label: Label, key: Any, key_label: Label) -> Pair:
     pick = key_label.choice
     positional = row.origin is not None
-    if not positional or label is not row.origin:
-        pick = join(pick, label.choice)
     if not positional:
-        pick = join(pick, row.shape.choice)
+        pick = join(join(label, row.shape).choice, pick)
+    elif label is not row.origin:
+        pick = join(pick, label.choice)
     try:
         found, labels = row[key], row.labels[key]
     except (IndexError, TypeError, ValueError) as error:
         raise Thrown(error, join(outer(row, label), key_label).written) from None
-    if pick is not TRUSTED:
+    if pick is not TRUSTED and pick is not row.inner:
         m.expose_items(row, pick)
     if type(key) is not slice:
         return found, labels if pick is TRUSTED else join(labels, pick)

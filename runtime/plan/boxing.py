@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from enum import Enum
 from itertools import chain, repeat
 from operator import attrgetter
 from types import SimpleNamespace
@@ -40,7 +41,7 @@ _NONE: frozenset[str] = frozenset()
 
 def boxed(value: Any, label: Label, trusted: frozenset[str] = _NONE) -> Any:
     """The plan's own form of a plain value. Whoever refers to it must carry `label`."""
-    if type(value) in ATOMS:
+    if type(value) in ATOMS or isinstance(value, Enum):
         return value
     box: Box
     if type(value) is list and ATOMS.issuperset(map(type, value)):
@@ -53,9 +54,8 @@ def boxed(value: Any, label: Label, trusted: frozenset[str] = _NONE) -> Any:
     elif isinstance(value, Box):
         return value
     elif isinstance(value, dict):
-        box = Dict(value)
-        box.shape = box.rest = label
-        box.trusted, box.lazy = trusted, True
+        box = lazily(Dict, value, label)
+        box.trusted = trusted
     elif isinstance(value, (list, tuple)):
         items = map(boxed, value, repeat(label), repeat(trusted))
         box = _row(value, items, [label] * len(value), label)
@@ -72,6 +72,17 @@ def boxed(value: Any, label: Label, trusted: frozenset[str] = _NONE) -> Any:
     else:
         return value
     box.exposed = box.inner = label.choice
+    return box
+
+
+def lazily(cls: type[Dict], value: dict[Any, Any], label: Label) -> Dict:
+    """The keys of a plain dictionary are boxed now, so that a plan's own keys can find them."""
+    if ATOMS.issuperset(map(type, value)):
+        box = cls(value)
+    else:
+        box = cls((boxed(key, label), item) for key, item in value.items())
+    box.shape = box.rest = label
+    box.lazy = True
     return box
 
 
@@ -111,6 +122,8 @@ def field_of(box: Fields, key: Any, label: Label) -> Any:
     value = box.data[key]
     if box.lazy and (child := boxed(value, label)) is not value:
         (box.own_data() if isinstance(box, Record) else box.data)[key] = value = child
+        if box.deferred:
+            box.deferred(child, box.inner)
     return value
 
 
@@ -119,10 +132,6 @@ def opened(box: Box) -> None:
     if isinstance(box, Fields) and box.lazy:
         for key in [key for key, value in box.data.items() if type(value) not in ATOMS]:
             field_of(box, key, box.label_of(key))
-        if isinstance(box, Dict) and not ATOMS.issuperset(map(type, box)):
-            items = [(boxed(key, box.rest), value) for key, value in box.items()]
-            box.clear()
-            box.update(items)
         box.lazy = False
 
 

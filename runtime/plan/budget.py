@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from time import thread_time
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import FrameType
 from typing import Any
 
-from kraal.runtime.labels import Label
+from kraal.runtime.plan.footprint import footprint
 from kraal.runtime.plan.host import Limits
 
 _STEPS_PER_CHECK = 1000
 # Objects too small to be charged one by one are charged by the step.
 _BYTES_PER_STEP = 512
-SMALL = 256
+SMALL = 64
+"""Text that is any longer is charged by itself."""
+BOX, CLOSURE = 512, 1536
+"""At least the bytes of an empty container, and of an iterator or a function."""
 LONG = 4096
 """Reading text that is any longer counts against the time."""
 _BRIEF = 0.001
 _HOST_FRAMES = 300
 # A low figure for the simple operations that C code does in a second.
 _WORK_PER_SECOND = 200_000_000
-_NOT_THE_PLANS = (type, ModuleType, CodeType, FrameType, Label)
 
 
 def _references(text: str) -> int:
@@ -49,11 +50,13 @@ class Budget:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.allocated = 0
-        """At least what is alive. It only grows, until it is time to count again."""
+        """An estimate of what is alive. It only grows, until it is time to count again."""
+        self._count_at = limits.memory_bytes // 2
         self.start()
 
     def start(self) -> None:
         self.steps = self.depth = 0
+        self.running: list[object] = []
         self.stepping = 0
         """At least how many iterators are waiting for one that they wrap."""
         self.fuel = self._granted = min(_STEPS_PER_CHECK, self.limits.steps)
@@ -71,8 +74,7 @@ class Budget:
         if self.steps > self.limits.steps:
             raise LimitExceeded(f"the plan took more than {self.limits.steps:,} steps")
         self.fuel = self._granted = min(_STEPS_PER_CHECK, self.limits.steps - self.steps)
-        self.allocated += used * _BYTES_PER_STEP
-        self.allocate(0)
+        self.charge(used * _BYTES_PER_STEP)
         self.seconds_left()
 
     def seconds_left(self) -> float:
@@ -96,28 +98,48 @@ class Budget:
 
     def room(self, size: int) -> None:
         """Call before C code makes something of up to this many bytes."""
-        if size > self.limits.memory_bytes:
-            raise self._too_large()
+        if self.allocated + size > self.limits.memory_bytes:
+            self._count(size)
 
     def allocate(self, size: int) -> None:
-        self.room(size)
-        self.work(size)
+        """As `room`, for what may be kept."""
+        if size > LONG:
+            self.room(size)
+            self.work(size)
+        self.charge(size)
+
+    def charge(self, size: int) -> None:
+        """Up to this many bytes were taken."""
         self.allocated += size
-        limit = self.limits.memory_bytes
-        if self.allocated > limit:
-            alive = self._alive() + size
-            self.room(alive)
-            # Leave some room, or a plan that stays near the limit would count at every step.
-            self.allocated = min(alive, limit * 3 // 4)
+        if self.allocated > self._count_at:
+            self._count(0)
 
     def extend(self, text: str, more: str) -> None:
         """Call before `text += more`, which copies all the text if it has an alias."""
         if len(text) + len(more) > SMALL:
-            self.allocated += len(text) + len(more) if sys.getrefcount(text) > _SOLE else len(more)
-            if self.allocated > self.limits.memory_bytes:
-                self.allocate(len(more))
+            narrow = text.isascii() and more.isascii()
+            copies = sys.getrefcount(text) > _SOLE or text.isascii() > narrow
+            size = (len(text) * copies + len(more)) * (1 if narrow else 4)
+            if size > LONG:
+                self.room(size)
+            self.allocated += size
 
-    def descend(self) -> None:
+    def _count(self, wanted: int) -> None:
+        limit = self.limits.memory_bytes
+        if wanted <= limit:
+            self.allocated = footprint(self._reachable(), self, limit)
+            # Half way, since a charge may be as little as half of what was taken.
+            self._count_at = (self.allocated + limit) // 2
+            self.seconds_left()
+        # The last quarter is for what is made between two counts, and for the count itself.
+        if self.allocated + max(wanted, limit // 4) > limit:
+            raise LimitExceeded(f"the plan needs more than {limit:,} bytes")
+
+    def descend(self, function: object, steps: int) -> None:
+        self.fuel -= steps
+        if self.fuel < 0:
+            self.refuel()
+        self.running.append(function)
         self.depth += 1
         if self.depth > self.limits.recursion:
             raise self.too_deep(self.limits.recursion)
@@ -134,28 +156,13 @@ class Budget:
         limit = limit or self.limits.depth
         return LimitExceeded(f"calls or values are nested more than {limit} deep")
 
-    def _too_large(self) -> LimitExceeded:
-        return LimitExceeded(f"the plan needs more than {self.limits.memory_bytes:,} bytes")
-
     def roots(self) -> list[Any]:
         raise NotImplementedError
 
-    def _alive(self) -> int:
+    def _reachable(self) -> list[Any]:
         found = self.roots()
         frame: FrameType | None = sys._getframe(1)
         while frame and frame.f_globals.get("__package__", "").startswith("kraal.runtime.plan"):
             found += frame.f_locals.values()
             frame = frame.f_back
-        seen = {id(self)}
-        total = 0
-        while found:
-            fresh = {id(item): item for item in found if id(item) not in seen}
-            seen.update(fresh)
-            items = [item for item in fresh.values() if not isinstance(item, _NOT_THE_PLANS)]
-            total += sum(map(sys.getsizeof, items))
-            if total > self.limits.memory_bytes:
-                break
-            found = gc.get_referents(
-                *(item.__closure__ if type(item) is FunctionType else item for item in items)
-            )
-        return total
+        return found

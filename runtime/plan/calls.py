@@ -70,8 +70,12 @@ def call_back(m: Machine, callee: Pair, condition: Label, *args: Pair) -> Pair:
     """A call by library code, which has already applied the callee's effects to `condition`."""
     pc, m.pc = m.pc, join(m.pc, condition)
     m.spend(1)
-    result = call(m, *callee, args)
-    m.risked(*result)
+    if type(callee[0]) is Function and callee[1] is TRUSTED:
+        result = callee[0].call(m, *args)
+    else:
+        result = call(m, *callee, args)
+    if m.trying:
+        m.risked(*result)
     m.pc = pc
     return result
 

@@ -53,15 +53,16 @@ def settle(variables: tuple[int, ...], cells: list[Cell], condition: Label) -> N
 class Frame:
     """The body of a function, which a condition can leave by `return` or `yield`."""
 
-    __slots__ = ("code", "label", "m")
+    __slots__ = ("cells", "effects", "escapes", "label", "m")
 
-    def __init__(self, m: Machine, code: Code) -> None:
-        self.m, self.code, self.label = m, code, TRUSTED
+    def __init__(self, m: Machine, effects: Effects, cells: list[Cell], escapes: bool) -> None:
+        self.m, self.effects, self.cells = m, effects, cells
+        self.escapes, self.label = escapes, TRUSTED
 
     def leave(self, condition: Label) -> None:
         if condition is not TRUSTED:
             self.label = join(self.label, condition)
-            self.m.enter(self.code.effects, self.code.cells, condition, self.code.escapes)
+            self.m.enter(self.effects, self.cells, condition, self.escapes)
 
 
 class Loop:
@@ -137,7 +138,7 @@ class Loop:
     def _own_turns(self, pairs: Steps[Pair], owner: Box, untouched: str) -> Steps[Pair]:
         """Each item's label is its turn's condition, while the owner has the flag `untouched`."""
         m, carried, steps = self.m, self.effects.carried, self.effects.steps
-        while getattr(owner, untouched) and (pair := next(pairs, None)):
+        for pair in pairs if getattr(owner, untouched) else ():
             if carried:
                 settle(carried, self.cells, self.label)
             base, condition = self.base, pair[1].choice
@@ -146,6 +147,8 @@ class Loop:
             if m.fuel < 0:
                 m.refuel()
             yield pair
+            if not getattr(owner, untouched):
+                return
 
     def _turns(self, source: Box, pick: Label, turns: Steps[Step]) -> Steps[Pair]:
         m, cells, carried, steps = self.m, self.cells, self.effects.carried, self.effects.steps
@@ -227,18 +230,19 @@ class Loop:
 class Comprehension(Loop):
     """The outermost loop of a comprehension, which gathers its result."""
 
-    __slots__ = ("own", "result")
+    __slots__ = ("labels", "own", "values")
 
     def start(self, value: Any, label: Label) -> Steps[Pair]:
         self.own = isinstance(value, Row) and value.own
-        self.result = new_list((), [])
+        self.values: list[Any] = []
+        self.labels: list[Label] = []
         return self.over(value, label)
 
     def add(self, value: Any, label: Label) -> None:
-        self.result.append(value)
+        self.values.append(value)
         if self.own and label.choice is not (pc := self.m.pc):
             label = pc if label is TRUSTED else join(label, pc)
-        self.result.labels.append(label)
+        self.labels.append(label)
 
     def absorb(self, inner: Loop) -> None:
         inner.close()
@@ -246,12 +250,13 @@ class Comprehension(Loop):
 
     def gathered(self) -> List:
         self.close()
-        self.result.own = self.own
+        result = new_list(self.values, self.labels)
+        result.own, self.values, self.labels = self.own, [], []
         if self.own:
-            self.result.shape = self.label
+            result.shape = self.label
         elif self.label is not TRUSTED:
-            self.m.change(self.result, self.label)
-        return self.result
+            self.m.change(result, self.label)
+        return result
 
 
 class Span:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from kraal.runtime.labels import TRUSTED, Label, join
+from kraal.runtime.labels import TRUSTED, Label, join, join_all
 from kraal.runtime.plan.access import picking, store
 from kraal.runtime.plan.boxing import new_tuple, opened
+from kraal.runtime.plan.budget import BOX
 from kraal.runtime.plan.iteration import drain, shaped, unpack
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.measure import deep
@@ -65,6 +66,9 @@ def members(m: Machine, value: Any, label: Label) -> tuple[Any, Label, bool]:
     if isinstance(value, Members):
         return value.native, deep(m, value, label), value.repeatable
     values, labels, label = drain(m, value, label)
+    if set(map(type, values)) == {str}:  # Nobody can make text collide.
+        m.work(100 * len(values) + sum(map(len, values)))
+        return values, join_all([label, *labels]), False
     found = set()
     # One at a time, since keys that collide take quadratic time.
     for item, item_label in zip(values, labels, strict=True):
@@ -77,7 +81,7 @@ def members(m: Machine, value: Any, label: Label) -> tuple[Any, Label, bool]:
 
 def as_set(m: Machine, native: Any, label: Label, repeatable: bool) -> Pair:
     box = (Set if type(native) is set else FrozenSet)(native, repeatable)
-    m.allocate(64 * len(box))
+    m.allocate(2 * BOX + 64 * len(box))
     box.shape = label
     return box, TRUSTED
 

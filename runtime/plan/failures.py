@@ -52,6 +52,13 @@ def thrown(m: Machine, error: Exception) -> Thrown:
     return error
 
 
+def out_of_generator(m: Machine, error: Exception) -> Thrown:
+    caught = thrown(m, error)
+    if isinstance(caught.error, StopIteration):
+        caught.error = RuntimeError("generator raised StopIteration")
+    return caught
+
+
 def _operands(m: Machine, origin: Origin, frame: FrameType) -> Label:
     names = frame.f_locals
 

@@ -61,8 +61,8 @@ def _check_widths(m: Machine, widths: Sequence[str]) -> None:
 def concatenate(m: Machine, parts: Sequence[str], labels: Sequence[Label]) -> Pair:
     label = TRUSTED
     for each in labels:
-        if each is not label:
-            label = join(label, each)
+        if each is not label and each is not TRUSTED:
+            label = each if label is TRUSTED else join(label, each)
     m.room(sum(map(len, parts)))
     return text(m, "".join(parts), label)
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
+from itertools import starmap
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan.boxing import new_tuple
+from kraal.runtime.plan.budget import CLOSURE
 from kraal.runtime.plan.calls import keyword
 from kraal.runtime.plan.control import Frame, settle
 from kraal.runtime.plan.displays import put
-from kraal.runtime.plan.failures import thrown
+from kraal.runtime.plan.failures import out_of_generator
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.rules import Effects
 from kraal.runtime.plan.values import Cell, Code, Dict, Function, Iterator, Pair, Step, Thrown
@@ -43,30 +45,30 @@ def define(
     parameters = definition.signature.parameters
     simple = all(each.kind <= Parameter.POSITIONAL_OR_KEYWORD for each in parameters.values())
     count = len(parameters) if simple else -1
-    others = range(definition.variables)
+    others, steps = range(definition.variables), definition.inside.steps
+    escapes = definition.generator and definition.escapes
 
     def call(m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
         if kwargs or len(args) != count:
             args = _bind(m, definition, defaults, args, kwargs)
-        cells = [Cell(*pair) for pair in args]
+        cells = [*starmap(Cell, args)]
         if definition in m.running:
             # Recursion is a loop, and its arguments are carried into the next turn.
             settle(tuple(range(len(args))), cells, m.control())
-        cells += [Cell() for _ in others]
+        for _ in others:
+            cells.append(Cell())
         cells += free
-        frame = Frame(
-            m, Code(definition.inside, cells, definition.generator and definition.escapes)
-        )
+        frame = Frame(m, definition.inside, cells, escapes)
         if definition.generator:
             return _generator(m, definition, frame, body(m, cells, frame)), TRUSTED
-        m.spend(definition.inside.steps)
-        m.descend()
-        m.running.append(definition)
+        m.descend(definition, steps)
         pc = m.pc
         value, label = body(m, cells, frame)
         m.pc = pc
         m.running.pop()
         m.depth -= 1
+        if frame.label is TRUSTED:
+            return value, label
         settle(definition.captured, cells, frame.label)
         return value, join(label, frame.label)
 
@@ -103,29 +105,25 @@ def _bind(
 
 def _generator(m: Machine, definition: Definition, frame: Frame, body: Any) -> Iterator:
     own_pc: Label = TRUSTED
+    m.allocate(CLOSURE + 64 * len(frame.cells))
 
     def step() -> Step | None:
         nonlocal own_pc
         pc, outer = m.pc, m.outer
         m.pc, m.outer = own_pc, join(pc, outer)
-        m.spend(definition.inside.steps)
-        m.descend()
-        m.running.append(definition)
+        m.descend(definition, definition.inside.steps)
         try:
             pair = next(body, None)
         except Exception as error:
-            caught = thrown(m, error)
-            if isinstance(caught.error, StopIteration):
-                caught.error = RuntimeError("generator raised StopIteration")
-            raise caught from None
+            raise out_of_generator(m, error) from None
         m.running.pop()
         m.depth -= 1
         own_pc, m.pc, m.outer = m.pc, pc, outer
         it.shape = shape = join(it.shape, frame.label)
         if definition.captured:
-            settle(definition.captured, frame.code.cells, shape)
+            settle(definition.captured, frame.cells, shape)
         return pair and (pair[0], join(pair[1], shape), shape)
 
     it = Iterator("generator", TRUSTED)
-    it.steps, it.code = iter(step, None), frame.code
+    it.steps, it.code = iter(step, None), Code(frame.effects, frame.cells, frame.escapes)
     return it

@@ -9,6 +9,7 @@ from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan.boxing import boxed, new_list, new_tuple, opened
+from kraal.runtime.plan.budget import BOX, CLOSURE
 from kraal.runtime.plan.machine import Machine
 from kraal.runtime.plan.values import (
     Box,
@@ -22,6 +23,7 @@ from kraal.runtime.plan.values import (
     Row,
     Step,
     Thrown,
+    Tuple,
     View,
     is_enum,
     outer,
@@ -30,6 +32,7 @@ from kraal.runtime.plan.values import (
 
 
 def iterate(m: Machine, value: Any, label: Label) -> Iterator:
+    m.allocated += CLOSURE
     if not isinstance(value, Box):
         if not isinstance(value, (str, range, bytes)) and not is_enum(value):
             raise not_iterable(value, label)
@@ -146,8 +149,10 @@ def take(m: Machine, it: Iterator) -> Pair | None:
 def drain(m: Machine, value: Any, label: Label) -> tuple[list[Any], list[Label], Label]:
     """All the items, their labels, and the label of how many there are and which is where."""
     if isinstance(value, Row):
+        if (count := len(value.labels)) >= 8:
+            m.spend(count >> 3)
+            m.room(16 * count)
         values: list[Any] = list(value)  # type: ignore[call-overload]
-        m.spend(len(values) >> 3)
         return values, list(value.labels), join(label.choice, value.shape)
     it = iterate(m, value, label)
     if isinstance(value, range):
@@ -164,8 +169,7 @@ def shaped(m: Machine, box: Any, shape: Label) -> Pair:
     """A new container, whose items were picked and placed by `shape`."""
     if shape is not TRUSTED:
         m.change(box, shape)
-    if len(box) > 32:
-        m.allocate(16 * len(box))
+    m.allocate(BOX + 16 * len(box))
     return box, TRUSTED
 
 
@@ -173,7 +177,7 @@ def listed(m: Machine, value: Any, label: Label) -> Pair:
     values, labels, shape = drain(m, value, label)
     result = new_list(values, labels)
     if isinstance(value, Row) and value.own and label in (TRUSTED, value.origin):
-        m.allocate(16 * len(values))
+        m.allocate(BOX + 16 * len(values))
         result.shape, result.own, result.origin = shape, True, value.origin
         return result, TRUSTED
     return shaped(m, result, shape)
@@ -181,6 +185,13 @@ def listed(m: Machine, value: Any, label: Label) -> Pair:
 
 def unpack(m: Machine, value: Any, label: Label, before: int, after: int | None) -> list[Pair]:
     """The items for `before` targets, then if `after` is given, for a star and that many more."""
+    if after is None and type(value) is Tuple and len(value) == before:
+        pick = join(label, value.shape).choice
+        if pick is not TRUSTED:
+            m.risked(None, pick)
+            for item in value:
+                m.expose(item, pick)
+        return [*zip(value, map(join, value.labels, repeat(pick)))]  # noqa: B905
     if after is None and not isinstance(value, Row):
         it = iterate(m, value, label)
         pairs = [pair for _, pair in zip(range(before + 1), iter(lambda: take(m, it), None))]  # noqa: B905
@@ -232,5 +243,5 @@ def trim(m: Machine, box: Deque, surplus: slice) -> None:
 def rebuilt(m: Machine, value: Any, label: Label) -> Pair:
     """The plan's form of what library code computed, with one label for all of it."""
     if isinstance(value, (list, tuple, dict)):
-        m.spend(len(value) >> 2)
+        m.spend(1 + (len(value) >> 2))
     return boxed(value, label), label

@@ -24,11 +24,13 @@ from kraal.runtime.plan.boxing import atoms_in, opened
 from kraal.runtime.plan.budget import Budget
 from kraal.runtime.plan.host import Host, Limits
 from kraal.runtime.plan.rules import ASSIGN, CHANGE, FILL, ITEMS, LATER, REMOTE, SHARE, Effects
-from kraal.runtime.plan.values import Box, Cell, Code, Dict, Function, List, Record, Set
+from kraal.runtime.plan.values import Box, Cell, Code, Dict, Fields, Function, List, Record, Set
 
 _MUTABLE = (List, Dict, Set, Record)
 _KEEPS = SHARE | ASSIGN | REMOTE
 _WRITES = CHANGE | ASSIGN | REMOTE
+_CHANGES = CHANGE | FILL
+_ELSEWHERE = REMOTE | LATER
 
 
 class Machine(Budget):
@@ -39,6 +41,8 @@ class Machine(Budget):
         self.version = 0
         """Rises when a box changes that another's measure depends on."""
         self._unflushed: list[ref[Box]] = []
+        self._unopened: list[ref[Box]] = []
+        """Boxes whose values are exposed as they are boxed, which a flush cannot wait for."""
         self._prune_at = 1000
         self._always_flush = False
         self._always_printed = TRUSTED
@@ -59,15 +63,19 @@ class Machine(Budget):
         self.output: list[str] = []
         self.output_size = 0
         self.printed = self._always_printed
-        self.running: list[object] = []
         self.dropped: list[Box] = []
         """The boxes taken out of their place during this statement of the plan."""
-        if len(self._unflushed) > self._prune_at:
-            self._unflushed = [box for box in self._unflushed if box() is not None]
-            self._prune_at = 2 * len(self._unflushed) + 1000
+        if len(self._unflushed) + len(self._unopened) > self._prune_at:
+            self._prune()
+
+    def _prune(self) -> None:
+        for boxes in (self._unflushed, self._unopened):
+            boxes[:] = [box for box in boxes if box() is not None]
+        self._prune_at = 2 * (len(self._unflushed) + len(self._unopened)) + 1000
 
     def roots(self) -> list[Any]:
-        return [self.variables, self.output, self.dropped]
+        self._prune()
+        return [self.variables, self.output, self.dropped, self._unflushed, self._unopened]
 
     def lasting(self) -> tuple[Label, bool]:
         """What earlier plans leave to the next: its first `progress`, and whether it must flush."""
@@ -90,15 +98,19 @@ class Machine(Budget):
     ) -> None:
         """Label all that some code could change, because `label` decides whether it runs."""
         if not effects.flags and not later:
-            # Most conditions in a loop concern only a record that has this label already.
+            # Most conditions concern only plain data that the code reaches by its own variables.
             for index, role in effects.uses:
-                value = cells[index].value
-                if role & (CHANGE | FILL | REMOTE | LATER) or (
-                    type(value) is not str
-                    and isinstance(value, Box)
-                    and (value.exposed is not label or value.active)
+                cell = cells[index]
+                if role & _ELSEWHERE or (
+                    role & CHANGE and (role & ASSIGN or cell.label is not TRUSTED)
                 ):
                     break
+                value = cell.value
+                if type(value) is not str and isinstance(value, Box):
+                    if value.active:
+                        break
+                    if role & _CHANGES or value.exposed is not label:
+                        self._use(value, role, label)
             else:
                 return
         self.apply(Code(effects, cells, later), label)  # type: ignore[arg-type]
@@ -122,15 +134,10 @@ class Machine(Budget):
                         cell.label = join(cell.label, label)
                 if not isinstance(value, Box):
                     continue
-                if role & _KEEPS:
-                    self.expose(value, label)
-                elif type(value) is Function and not (first.escapes or role & (ITEMS | LATER)):
-                    if value.code is not None and value.code not in found:
-                        found.append(value.code)
-                elif role & ITEMS or value.active:
-                    self.expose_items(value, label)
-                if role & (CHANGE | FILL) and isinstance(value, _MUTABLE):
-                    self.change(value, label)
+                if type(value) is not Function or first.escapes or role & (_KEEPS | ITEMS | LATER):
+                    self._use(value, role, label)
+                elif value.code is not None and value.code not in found:
+                    found.append(value.code)
         for cell, role in writes.items():
             if role & CHANGE and (role & (ASSIGN | REMOTE) or cell.label is not TRUSTED):
                 flags |= rules.INDIRECT
@@ -142,6 +149,14 @@ class Machine(Budget):
             self._always_flush = True
         if flags & rules.INDIRECT or self._always_flush:
             self.flush()
+
+    def _use(self, box: Box, role: int, label: Label) -> None:
+        if role & _KEEPS:
+            self.expose(box, label)
+        elif role & ITEMS or box.active:
+            self.expose_items(box, label)
+        if role & _CHANGES and isinstance(box, _MUTABLE):
+            self.change(box, label)
 
     def _watch(self, cell: Cell, role: int, label: Label) -> None:
         roles, condition = cell.watch or (0, TRUSTED)
@@ -167,24 +182,37 @@ class Machine(Budget):
 
     def expose(self, value: Any, label: Label) -> None:
         if isinstance(value, Box) and value.exposed is not label and label is not TRUSTED:
-            self._expose([(value, True)], label)
+            self._expose(value, label)
+            if self._always_flush:
+                self.flush()
 
     def expose_items(self, box: Box, label: Label) -> None:
         if box.inner is not label and join(box.inner, label) is not box.inner:
-            self._expose([(box, False)], label)
+            self._expose(box, label, itself=False)
+            if self._always_flush:
+                self.flush()
 
-    def _expose(self, stack: list[tuple[Box, bool]], label: Label) -> None:
+    def _expose(self, first: Box, label: Label, itself: bool = True) -> None:
+        stack, later = [(first, itself)], self._expose
         while stack:
             box, itself = stack.pop()
-            if itself and (exposed := join(box.exposed, label)) is not box.exposed:
-                box.exposed = exposed
-                if isinstance(box, _MUTABLE):
-                    self._unflushed.append(ref(box))
-            if (inner := join(box.inner, label)) is box.inner:
+            inner = join(box.inner, label)
+            if itself:
+                exposed = inner if box.exposed is box.inner else join(box.exposed, label)
+                if exposed is not box.exposed:
+                    box.exposed = exposed
+                    if isinstance(box, _MUTABLE):
+                        self._unflushed.append(ref(box))
+            if inner is box.inner:
                 continue
             box.inner = inner
             self.fuel -= 1
-            opened(box)
+            if isinstance(box, Fields) and box.lazy:
+                if not box.deferred:
+                    box.deferred = later
+                    self._unopened.append(ref(box))
+                if type(box) is Record and box.shared:
+                    continue
             children = box.children()
             if atoms_in(children) is None:
                 whole = not box.borrows
@@ -193,16 +221,18 @@ class Machine(Budget):
                 self._reshape(box, label)
             if box.code:
                 self.apply(box.code, label)
-        if self._always_flush:
-            self.flush()
 
     def flush(self) -> None:
+        while self._unopened:
+            if (box := self._unopened.pop()()) is not None:
+                opened(box)
         while self._unflushed:
             if (box := self._unflushed.pop()()) is not None:
                 self._reshape(box, box.exposed)
 
     def _reshape(self, box: Box, label: Label) -> None:
-        box.shape = join(box.shape, label)
+        if box.shape is not label:
+            box.shape = join(box.shape, label)
         box.measured = None
         if box.nested:
             self.version += 1
@@ -212,7 +242,7 @@ class Machine(Budget):
     def change(self, box: Box, label: Label) -> None:
         """Call before any write to a box. `label` covers where it goes and whether it happens."""
         self._reshape(box, label)
-        if box.shape is not TRUSTED:
+        if box.shape is not TRUSTED and box.shape.choice is not box.inner:
             self.expose_items(box, box.shape.choice)
 
     def keep(self, box: Box, value: Any) -> None:

@@ -80,9 +80,10 @@ def _measure(m: Machine, box: Box, depth: int) -> tuple[Label, int, int]:
         return join(label, box.receiver[1]) if isinstance(box, Method) else label, size, height
     atoms = atoms_in(items)
     if atoms is not None and atoms is not items:
-        labels = [*labels, *chain.from_iterable(map(_LABELS, items)), *map(_SHAPE, items)]
+        shapes = set(map(_SHAPE, items))
+        labels = [*set(labels), *shapes, *chain.from_iterable(map(_LABELS, items))]
         size, height = size + 64 * len(items), max(height, 2)
-    for each in labels if len(labels) < 8 else (join_all(labels),):
+    for each in labels if len(labels) < 8 else (join_all([label, *labels]),):
         if each is not label:
             label = join(label, each)
     m.spend(1 + (len(items) >> 3))
@@ -117,6 +118,8 @@ def reachable(value: Any, label: Label, beyond: Label | None = None) -> Label:
             continue
         seen.add(id(box))
         labels.add(box.shape)
+        if isinstance(box, Fields) and box.deferred and box.inner is not box.exposed and not beyond:
+            opened(box)
         stack += box.children()
         if isinstance(box, Row):
             labels.update(box.labels)

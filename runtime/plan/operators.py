@@ -13,8 +13,8 @@ from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan import rules
 from kraal.runtime.plan.access import picking, writing
 from kraal.runtime.plan.annotations import bounded, is_type
-from kraal.runtime.plan.boxing import TEXTS, new_list, new_tuple, plain
-from kraal.runtime.plan.budget import LONG, SMALL, LimitExceeded
+from kraal.runtime.plan.boxing import TEXTS, lazily, new_list, new_tuple, plain
+from kraal.runtime.plan.budget import BOX, LONG, SMALL, LimitExceeded
 from kraal.runtime.plan.calls import call_method
 from kraal.runtime.plan.displays import as_set, members, update
 from kraal.runtime.plan.formatting import percent, text
@@ -95,7 +95,9 @@ def _binary(symbol: str, apply: Callable[[Any, Any], Any]) -> Binary:
 
 
 def _check_growth(m: Machine, symbol: str, a: Any, b: Any) -> None:
-    if symbol == "*":
+    if symbol == "+" and type(a) in TEXTS and type(b) in TEXTS:
+        m.room((len(a) + len(b)) * (1 if a.isascii() and b.isascii() else 4))
+    elif symbol == "*":
         for sequence, count in ((a, b), (b, a)):
             if isinstance(sequence, (str, bytes)) and isinstance(count, int):
                 m.room(len(sequence) * count * (1 if sequence.isascii() else 4))
@@ -113,21 +115,21 @@ def _on_boxes(
     shape = join(outer(*left), outer(*right))
     if symbol == "+" and isinstance(a, Row) and isinstance(b, Row):
         if isinstance(a, List) == isinstance(b, List):
+            m.room(24 * (len(a.labels) + len(b.labels)))
             make: Any = new_list if isinstance(a, List) else new_tuple
             return _typed(m, make(apply(a, b), a.labels + b.labels), shape, left, right)
     elif symbol == "*" and (isinstance(a, Row) or isinstance(b, Row)):
         row: Any
         row, count = (a, b) if isinstance(a, Row) else (b, a)
         if isinstance(count, int):
-            m.room(16 * len(row) * count)
+            m.room(24 * len(row) * count)
             m.expose_items(row, shape.choice)
             make = new_list if isinstance(row, List) else new_tuple
             return _typed(m, make(row * count, row.labels * count), shape.choice, left, right)
     elif type(a) is Counter and type(b) is Counter and symbol in ("+", "-", "|", "&"):
         label = join(deep(m, *left), deep(m, *right))
-        counts = Counter(apply(a.kind(plain(a)), b.kind(plain(b))))
-        counts.shape = counts.rest = label
-        counts.lazy = True
+        counts = lazily(Counter, apply(a.kind(plain(a)), b.kind(plain(b))), label)
+        m.allocate(BOX + 64 * len(counts))
         return counts, label
     elif symbol == "|" and isinstance(a, Dict) and isinstance(b, Dict):
         merged = Dict()
@@ -217,6 +219,8 @@ def pure_method(
     if apply is None or (cls in TEXTS and len(value) > LONG):
         return call_method(m, value, label, name, [(each, TRUSTED) for each in constants])
     made = apply(value, *constants)
+    if type(made) is str and len(made) <= SMALL:
+        return made, label.written
     return (made, label) if type(made) is bool else result(m, made, label)
 
 
@@ -233,6 +237,8 @@ def negation(value: Any, label: Label) -> Pair:
 def compare(
     m: Machine, a: Any, a_label: Label, b: Any, b_label: Label, apply: Callable[[Any, Any], Any]
 ) -> Pair:
+    if type(a) in rules.NOT_TEXT and type(b) in rules.NOT_TEXT:
+        return apply(a, b), a_label if b_label is TRUSTED else join(a_label, b_label)
     if isinstance(a, Box) and isinstance(b, Box):
         label = join(deep(m, a, a_label), deep(m, b, b_label))
         if type(a) is View or type(b) is View:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
 from kraal.runtime.labels import TRUSTED, Label, Labelled, join
 from kraal.runtime.plan.annotations import as_type
 from kraal.runtime.plan.boxing import ATOMS, plain, received
+from kraal.runtime.plan.budget import BOX, SMALL
 from kraal.runtime.plan.host import CallError, Site
 from kraal.runtime.plan.iteration import listed
 from kraal.runtime.plan.machine import Machine
@@ -50,17 +51,13 @@ def exported(m: Machine, value: Any, label: Label) -> Labelled:
 
 class Tool(Builtin):
     def __init__(self, name: str) -> None:
-        super().__init__(name, lambda m, /, *args, **kwargs: received(self.ask(m, args, kwargs)))
+        super().__init__(name, self._call)
 
-    def ask(self, m: Machine, args: Sequence[Pair], kwargs: Mapping[str, Pair]) -> Result:
-        """A call whose result the plan may not even look at, and which so has no box yet."""
+    def _call(self, m: Machine, /, *args: Pair, **kwargs: Pair) -> Pair:
         line = m.line
-        given = [exported(m, value, label) for value, label in args] if args else ()
-        named = {}
-        for key, pair in kwargs.items():
-            atom = type(pair[0]) in ATOMS
-            named[str(key)] = _new(Labelled, pair) if atom else exported(m, *pair)
-        return _ask(m, line, m.host.call, self.name, given, named)
+        given = [exported(m, *pair) for pair in args]
+        named = {str(key): exported(m, *pair) for key, pair in kwargs.items()}
+        return received(ask(m, line, m.host.call, self.name, given, named))
 
 
 def _extract(m: Machine, /, instruction: Pair, data: Pair, schema: Pair) -> Pair:
@@ -72,20 +69,21 @@ def _extract(m: Machine, /, instruction: Pair, data: Pair, schema: Pair) -> Pair
     except TypeError as error:
         raise Thrown(error, schema[1]) from None
     given = Labelled(*instruction), exported(m, *data), wanted
-    return received(_ask(m, line, m.host.extract, *given))
+    return received(ask(m, line, m.host.extract, *given))
 
 
 EXTRACT = Builtin("extract", _extract)
 
 
-def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Result:
+def ask(m: Machine, line: int, host: Callable[..., Result], a: Any, b: Any, c: Any) -> Result:
+    """Gives the host three arguments and the site. The result has no box yet."""
     m.spend(_STEPS_PER_CALL)
     if m.depth or m.stepping:
         m.spare_frames()
     site = _new(Site, (line, m.control(), m.progress))
     started = perf_counter()
     try:
-        result = ask(*args, site)
+        result = host(a, b, c, site)
     except CallError as failure:
         m.progress = join(m.progress, failure.label.choice)
         raise Thrown(copy.copy(failure.error), failure.label) from None
@@ -98,4 +96,7 @@ def _ask(m: Machine, line: int, ask: Callable[..., Result], *args: Any) -> Resul
         m.progress = join(m.progress, result.label.choice)
         if m.trying:
             m.risked(None, result.label)
+    if result.size > SMALL:
+        records = len(result.value) if isinstance(result.value, (list, tuple)) else 0
+        m.charge(4 * result.size + BOX * records)
     return result

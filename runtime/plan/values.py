@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan.rules import Effects
@@ -27,6 +27,7 @@ Step = tuple[Any, Label, Label]
 
 UNBOUND: Any = object()
 NOTHING: Pair = None, TRUSTED
+_UNASSIGNED: Mapping[str, Any] = MappingProxyType({})
 _T = TypeVar("_T", bound=type)
 
 
@@ -42,6 +43,8 @@ class Cell:
 
 
 class Box:
+    if not TYPE_CHECKING:  # Its subclasses have the room, which mypy cannot tell.
+        __slots__ = ()
     kind: type = object
     """What `type()` says."""
     shape: Label = TRUSTED
@@ -63,7 +66,7 @@ class Box:
         return ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Code:
     effects: Effects
     cells: list[Cell]
@@ -123,12 +126,15 @@ class Tuple(Row, tuple[Any, ...]):
 class Fields(Box):
     """Values by key. Those of a tool's result are boxed only when the plan first gets to them."""
 
+    __slots__ = ()
     data: dict[Any, Any]
     labels: dict[Any, Label] | None = None
     rest: Label = TRUSTED
     """The label of the keys and values that have none of their own."""
     trusted: frozenset[str] = frozenset()
     lazy = False
+    deferred: Callable[[Any, Label], None] | None = None
+    """Exposes a value to `inner` as it is boxed, if that rose while the value had no box."""
 
     def label_of(self, key: Any) -> Label:
         if self.labels and (label := self.labels.get(key)):
@@ -202,18 +208,29 @@ class DefaultDict(Dict):
 class Record(Fields):
     """A pydantic model, a dataclass instance or a namespace: only its data fields exist."""
 
-    lazy = True
-    assigned: Mapping[str, Any] = MappingProxyType({})
+    # A result has one for each of its records, and with slots they take half the time to make.
+    __slots__ = (
+        *("__weakref__", "assigned", "data", "deferred", "exposed", "inner", "labels", "lazy"),
+        *("measured", "nested", "rest", "shape", "shared", "source", "trusted"),
+    )
+    assigned: Mapping[str, Any]
     """The fields that the plan has assigned, each with the value that it had at first."""
 
     def __init__(
         self, source: Any, data: dict[str, Any], label: Label, trusted: frozenset[str]
     ) -> None:
         """`source` is never changed. `data` may be its dictionary, until the plan must write."""
-        self.source, self.data, self.rest, self.trusted = source, data, label, trusted
+        self.source, self.data = source, data
+        self.rest, self.trusted = label, trusted
         self.exposed = self.inner = label.choice
-        # Python finds these faster here than on the class.
-        self.shared, self.shape = True, TRUSTED
+        self.shape, self.assigned = TRUSTED, _UNASSIGNED
+        self.shared = self.lazy = True
+        self.labels = self.deferred = self.measured = None
+        self.nested = False
+
+    @property
+    def kind(self) -> type:  # type: ignore[override]
+        return type(self.source)
 
     def children(self) -> Iterable[Any]:
         return self.data.values()
@@ -452,9 +469,7 @@ def outer(value: Any, label: Label) -> Label:
 
 
 def kind(value: Any) -> type:
-    if isinstance(value, Box):
-        return type(value.source) if type(value) is Record else value.kind
-    return type(value)
+    return value.kind if isinstance(value, Box) else type(value)
 
 
 def type_name(value: Any) -> str:

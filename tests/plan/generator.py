@@ -77,13 +77,15 @@ _EXPRESSIONS = {
         max($N, key=len, default=$L) ; $N.pop() ; $G.get($I, $L) ; sorted($E) ; list(range($I % 3))
         [x + y for x, y in zip($L, $T)] ; [x for x, y in enumerate($L)] ; ($L * ($I % 2))
         [len(m.body) for m in mail if $C] ; next(iter($N), $L) ; (lambda: @L)() ; sum($N, [])[:4]
+        list($I:x for x in $T if $C:x) ; sorted($I:x for x in $L)
         list(reversed($L)) ; sorted($N, key=sum)[0] ; next((y for y in $N if $C), @L)""",
     "N": """[$L, $L] ; [@L, @L] ; ($N if $C else $N) ; [y for y in $N if $C] ; sorted($N, key=len)
         $N[$I % 2:] ; list($G.values()) ; [$L for x in $L] ; list(filter(None, $N))""",
     "D": """{$S: $I} ; {**$D, $S: $I} ; dict($D) ; ($D if $C else $D) ; ($D | $D) ; dict(**$D)
         {k: $I:x for k, x in $D.items() if $C:x} ; dict(zip("ab", $L)) ; $D.copy()""",
     "E": "set($L) ; ($E | $E) ; ($E - $E) ; ($E if $C else $E) ; {$I:x for x in $L}",
-    "B": "Box(v=$I, w=$L) ; ($B if $C else $B)",
+    "B": """Box(v=$I, w=$L) ; ($B if $C else $B) ; get_box() ; [$B, get_box()][$I % 2]
+        max([$B, $B], key=lambda b: b.v)""",
     "T": """iter($L) ; ($I:x for x in $L[:3]) ; (x for x in $T if $C:x) ; map($F, $L[:3])
         filter($F, $L[:3]) ; ($T if $C else $T) ; reversed($L) ; (x for x, y in zip($T, $L))""",
     "F": """(lambda x: $I:x) ; ($F if $C else $F) ; [$F, $F][$I % 2] ; (lambda x: @L.append(x) or x)

@@ -1,10 +1,13 @@
 """A runaway plan stops in any thread, and a plan reaches nothing of the host."""
 
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kraal.runtime.labels import TRUSTED
 from kraal.runtime.plan.host import Stop
+from kraal.runtime.results import Result
 from tests.plan.world import World
 
 DOUBLED = "a = (1,)\nfor _ in range(60):\n    a = (a, a)\n"
@@ -99,6 +102,34 @@ def test_endless_printing_leaves_little_text_behind():
     run = World(memory_bytes=20_000_000).run("while True: print('a' * 1000)")
     assert run.failure.code == "limit"
     assert len(run.printed.value) < 2_000_000
+
+
+@pytest.mark.parametrize(
+    "made", ["[i]", "{str(i) * 99: i}", "lambda: i", "zip('a', 'b')", "json.loads('[[], {}, []]')"]
+)
+def test_small_things_never_take_more_memory_than_the_limit(made):
+    world = World(memory_bytes=4_000_000)
+    plan = f"keep = []\nfor i in range(10**9): keep.append([{made}, {made}])"
+    world.scope.analyse(plan)  # Compiling may grow Python's own table of names.
+    tracemalloc.start()
+    try:
+        run = world.run(plan)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert "4,000,000 bytes" in run.failure.message
+    assert 2_000_000 < peak < 4_000_000
+
+
+def test_results_count_as_memory():
+    class Large(World):
+        def call(self, tool, *rest):
+            self.calls.append(tool)
+            return Result("a" * 10**6, TRUSTED, size=10**6)
+
+    world = Large(memory_bytes=20_000_000)
+    assert world.run("keep = []\nwhile True: keep.append(get_team())").failure.code == "limit"
+    assert len(world.calls) <= 20
 
 
 def test_garbage_does_not_count_as_memory():

@@ -104,6 +104,16 @@ def test_the_property_notices_a_missing_mechanism(owner, name, monkeypatch):
         "b0.model_copy(deep=h).w.append(1)",
         "b0 = b0.model_copy(update={'v': 5} if h else None)",
         "b0.model_copy(update=[{}, {'w': l0}][h]).w.append(1)",
+        "b = get_box();x = b if h else b0;x.w.append(1);l0 = b.w",
+        "b = get_box();if h: y = b.w\nelse: y = l0;y.append(1);l1 = b.w",
+        "b = get_box();y = b.w if h else l0;z = b.w;y.append(1);l1 = z",
+        "bs = [get_box(), get_box()];y = bs[h].w;y.append(1);l1 = bs[0].w;l2 = bs[1].w",
+        'd = json.loads(\'{"a": {"b": []}, "c": {"b": []}}\');d[\'ac\'[h]][\'b\'].append(1)'
+        ";l0 = d['a']['b']",
+        "l0 = list(l1.append(x) or x for x in [0, 1] if h)",
+        "i0 = sum(next(t0) for x in range(9 + h))",
+        "sum = any;i0 = sum(l0.append(x) or x for x in [1, 2])",
+        "def p(list):\n    return list(l0.append(x) or x for x in [1, 2]);p(any)",
         "if h: b0.v = b0.v;d0 = b0.model_dump(exclude_unset=True)",
     ],
 )

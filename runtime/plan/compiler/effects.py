@@ -105,7 +105,7 @@ class Regions:
 
     def _visit(self, node: ast.AST, role: int = SHARE) -> None:
         """`role` is what is done with the node's value."""
-        self._now.size += 1
+        self._now.size += _SIZES.get(type(node), 1)
         if visit := _VISITORS.get(type(node)):
             visit(self, node, role)
         elif type(node) is not ast.Constant:
@@ -325,6 +325,9 @@ class Regions:
         self._use(node, ASSIGN)
 
 
+# A step pays for the memory of eight plain nodes, and these make larger things.
+_SIZES = {ast.List: 6, ast.Tuple: 4, ast.ListComp: 8, ast.Dict: 16, ast.DictComp: 16}
+_SIZES |= dict.fromkeys((ast.FunctionDef, ast.GeneratorExp, ast.Lambda), 24)
 _OPERANDS = {
     ast.BinOp: ITEMS,
     ast.Expr: LOOK,

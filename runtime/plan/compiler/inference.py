@@ -186,7 +186,8 @@ class Inference:
                 self._type(test)
         if isinstance(node, ast.DictComp):
             return simple(dict, self._type(node.key), self._type(node.value))
-        return simple(list if isinstance(node, ast.ListComp) else set, self._type(node.elt))
+        made = simple(list if isinstance(node, ast.ListComp) else set, self._type(node.elt))
+        return ANY if node in self._names.drained else made
 
     _on_SetComp = _on_DictComp = _on_ListComp
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from types import FrameType, GeneratorType, TracebackType
+from functools import cached_property
 from typing import Any
 
 from kraal.runtime.plan import rules
@@ -15,6 +14,8 @@ from kraal.runtime.plan.compiler.syntax import (
     UNSUPPORTED,
     Refused,
     annotation,
+    check_attribute,
+    check_call,
     check_hint,
     dataclass_options,
     suggestion,
@@ -24,14 +25,6 @@ from kraal.runtime.plan.host import Limits
 from kraal.runtime.plan.registry import NAMES
 
 _MAX_NESTING = 90
-_SPECIAL_ATTRIBUTES = ("__name__", "_asdict", "_fields", "_replace")
-_INTERNALS = frozenset(
-    name
-    for cls in (FrameType, GeneratorType, TracebackType)
-    for name in vars(cls)
-    if name.startswith(("f_", "gi_", "tb_"))
-)
-_FORMAT_ATTRIBUTE = re.compile(r"\{[^{}:!_]*\.(_\w*)")
 _LEAVES = (ast.Constant, ast.expr_context, ast.cmpop, ast.boolop, ast.unaryop)
 
 
@@ -86,12 +79,6 @@ class History:
     fields: set[str] = field(default_factory=set)
 
 
-def _check_attribute(node: ast.AST, name: str) -> None:
-    if (name.startswith("_") and name not in _SPECIAL_ATTRIBUTES) or name in _INTERNALS:
-        message = f"{name} is not available; a plan reaches only data fields and methods"
-        raise Refused(node, message, "AttributeError")
-
-
 class Names:
     def __init__(
         self, tree: ast.Module, builtins: Mapping[str, Any], history: History, limits: Limits
@@ -108,6 +95,9 @@ class Names:
         """The built-in names that the plan uses."""
         self.relied_on: set[str] = set()
         self.fields: set[str] = set()
+        self.drained: set[ast.AST] = set()
+        """The list comprehensions that were written as generator expressions."""
+        self._tree = tree
         self.main = Body("plan")
         self._top = self._block = _Block(self.main, None)
         self._uses: list[tuple[ast.AST, str, _Block, bool, ast.stmt]] = []
@@ -140,6 +130,15 @@ class Names:
             name = self.builtin(node.func)
             return name in rules.SCALAR and self.builtins[name] is NAMES[name]
         return isinstance(node, (ast.Constant, ast.JoinedStr, ast.Compare, ast.UnaryOp))
+
+    def _is_library(self, name: str) -> bool:
+        """Whether it is sure to be, before the names are resolved."""
+        taken = name in self.history.variables or name in self._ever_bound
+        return not taken and self.builtins[name] is NAMES[name]
+
+    @cached_property
+    def _ever_bound(self) -> set[str]:
+        return sugar.bound_names(self._tree)
 
     def _visit(self, node: ast.AST) -> None:
         if isinstance(node, _LEAVES):
@@ -244,21 +243,16 @@ class Names:
     _on_Nonlocal = _on_Global
 
     def _on_Attribute(self, node: ast.Attribute) -> None:
-        _check_attribute(node, node.attr)
+        check_attribute(node, node.attr)
         match node:
             case ast.Attribute(ast.Attribute(value, "__class__"), "__name__"):
                 node.value = sugar.at(node, ast.Call(sugar.constant(type), [value], []))
         self._visit(node.value)
 
     def _on_Call(self, node: ast.Call) -> None:
-        match node:
-            case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name))]):
-                _check_attribute(node, name)
-            case ast.Call(ast.Attribute(ast.Constant(str(template)), "format")):
-                for name in _FORMAT_ATTRIBUTE.findall(template.replace("{{", "")):
-                    _check_attribute(node, name)
-            case ast.Call(ast.Name("type"), [_, _, _]):
-                raise Refused(node, "type takes one value; write a class statement", "TypeError")
+        check_call(node)
+        if sugar.drains(node, self._is_library):
+            self.drained.add(sugar.gather(node))
         self._children(node)
 
     def _on_For(self, node: ast.For | ast.While) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from kraal.runtime.labels import TRUSTED, join
 from kraal.runtime.plan import (
     access,
+    boxing,
     calls,
     control,
     displays,
@@ -20,8 +21,9 @@ from kraal.runtime.plan import (
     tools,
     values,
 )
+from kraal.runtime.plan.compiler.calls import Calls
 from kraal.runtime.plan.compiler.effects import Regions, in_place
-from kraal.runtime.plan.compiler.expressions import SYMBOLS, Expressions, pairs
+from kraal.runtime.plan.compiler.expressions import SYMBOLS, pairs
 from kraal.runtime.plan.compiler.names import Body, Names
 from kraal.runtime.plan.compiler.syntax import Refused, dataclass_options, too_nested
 from kraal.runtime.plan.compiler.writer import NONE, Operand, Program
@@ -30,15 +32,16 @@ from kraal.runtime.plan.rules import Effects
 
 _HELPERS = {
     access: "assign_remote attribute delete_item item load set_attribute set_item sliced",
+    boxing: "received",
     calls: "Arguments call call_method",
     control: "Attempt Comprehension Loop branch settle",
     displays: "constant_set merge new_dict new_set put tupled",
-    failures: "matches raised",
+    failures: "matches out_of_generator raised",
     formatting: "concatenate show",
     functions: "define",
     iteration: "extend iterate unpack",
     operators: "compare contains identical in_place negation pure_method unary",
-    tools: "finished",
+    tools: "ask exported finished",
     values: "Cell Dict Function List Tuple UNBOUND",
 }
 _GLOBALS = {name: vars(owner)[name] for owner, names in _HELPERS.items() for name in names.split()}
@@ -88,7 +91,7 @@ def compile_plan(names: Names, regions: Regions) -> Compiled:
     return Compiled(namespace["plan"], variables, statements)
 
 
-class Statements(Expressions):
+class Statements(Calls):
     def __init__(self, program: Program, body: Body) -> None:
         super().__init__(program, body)
         self._loop: str | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -12,6 +12,13 @@ from kraal.runtime.plan.registry import MODULES
 from kraal.runtime.plan.values import Fresh
 
 _N = TypeVar("_N", bound=ast.AST)
+# With the keywords that each takes.
+_DRAINS = dict.fromkeys(("Counter", "dict", "frozenset", "list", "set", "tuple"), ("",)) | {
+    "max": ("default",),
+    "min": ("default",),
+    "sorted": ("reverse",),
+    "sum": ("start",),
+}
 
 
 class Import(ast.Assign):
@@ -115,6 +122,40 @@ def class_line(node: ast.stmt) -> ast.stmt:
                         factory = Fresh(ast.literal_eval(option.value.body))
                         option.value = at(option.value, constant(factory))
     return node
+
+
+def drains(node: ast.Call, is_library: Callable[[str], bool]) -> bool:
+    """Whether a generator expression is taken whole, with nothing else run before or meanwhile."""
+    if not node.args or type(node.args[0]) is not ast.GeneratorExp:
+        return False
+    match node:
+        case ast.Call(ast.Attribute(ast.Constant(str()), "join"), [_], []):
+            return True
+        case ast.Call(ast.Name(name), [_], keywords) if name in _DRAINS:
+            allowed = _DRAINS[name]
+            inert = all(k.arg in allowed and type(k.value) is ast.Constant for k in keywords)
+            return inert and is_library(name)
+    return False
+
+
+def gather(node: ast.Call) -> ast.ListComp:
+    """Make a list comprehension of what it `drains`, which is several times quicker."""
+    lazy: Any = node.args[0]
+    node.args[0] = made = ast.copy_location(ast.ListComp(lazy.elt, lazy.generators), lazy)
+    return made
+
+
+def bound_names(tree: ast.AST) -> set[str]:
+    """At least all the names that it binds, in any block."""
+    found = set()
+    for node in ast.walk(tree):
+        if type(node) is ast.Name and type(node.ctx) is not ast.Load:
+            found.add(node.id)
+        elif isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.ExceptHandler, ast.arg)):
+            found.add(node.arg if isinstance(node, ast.arg) else node.name or "")
+        elif isinstance(node, ast.alias):
+            found.add(node.asname or "")
+    return found
 
 
 def generator_body(node: ast.GeneratorExp, first: str) -> list[ast.stmt]:

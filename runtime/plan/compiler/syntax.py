@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import ast
+import re
 import threading
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from types import FrameType, GeneratorType, TracebackType
 
 from kraal.runtime.plan.host import Limits
 
 _CONSTRAINED = ("confloat", "conint", "conlist", "constr")
 _DATACLASS_OPTIONS = ("frozen", "kw_only", "order", "slots")
 _NO_TYPE = "an annotation must be a type, such as str or list[str]"
+_SPECIAL_ATTRIBUTES = ("__name__", "_asdict", "_fields", "_replace")
+_INTERNALS = frozenset(
+    name
+    for cls in (FrameType, GeneratorType, TracebackType)
+    for name in vars(cls)
+    if name.startswith(("f_", "gi_", "tb_"))
+)
+_FORMAT_ATTRIBUTE = re.compile(r"\{[^{}:!_]*\.(_\w*)")
 _FILENAME = "<plan>"
 # Before Python 3.11.8 the parser's count of depth was shared between threads.
 _parsing = threading.Lock()
@@ -64,6 +74,23 @@ def too_nested(where: ast.AST | None) -> Refused:
 def suggestion(name: str, known: Iterable[str]) -> str:
     close = get_close_matches(name, sorted(known), n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def check_attribute(node: ast.AST, name: str) -> None:
+    if (name.startswith("_") and name not in _SPECIAL_ATTRIBUTES) or name in _INTERNALS:
+        message = f"{name} is not available; a plan reaches only data fields and methods"
+        raise Refused(node, message, "AttributeError")
+
+
+def check_call(node: ast.Call) -> None:
+    match node:
+        case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name))]):
+            check_attribute(node, name)
+        case ast.Call(ast.Attribute(ast.Constant(str(template)), "format")):
+            for name in _FORMAT_ATTRIBUTE.findall(template.replace("{{", "")):
+                check_attribute(node, name)
+        case ast.Call(ast.Name("type"), [_, _, _]):
+            raise Refused(node, "type takes one value; write a class statement", "TypeError")
 
 
 def dataclass_options(node: ast.ClassDef) -> dict[str, bool] | None:

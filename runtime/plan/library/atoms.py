@@ -107,7 +107,7 @@ def _join(m: Machine, separator: Pair, items: Pair, /) -> Pair:
     between = separator[0]
     if all(issubclass(cls, (str, bytes)) for cls in set(map(type, values))):
         m.room(sum(map(len, values)) + len(between) * len(values))
-    return text(m, between.join(values), join_all([*labels, shape, separator[1]]))
+    return text(m, between.join(values), join_all([shape, separator[1], *labels]))
 
 
 @method("format", str)

@@ -228,7 +228,7 @@ def _sum(m: Machine, items: Pair, /, start: Pair = ZERO) -> Pair:
     m.expose(start[0], pick)
     if {int, float, bool}.issuperset(map(type, [start[0], *values])):
         m.work(100 * len(values))
-        return result(m, sum(values, start[0]), join_all([*labels, pick, start[1]]))
+        return result(m, sum(values, start[0]), join_all([pick, start[1], *labels]))
     total = start
     for value, label in zip(values, labels, strict=True):
         m.spend(1)
@@ -252,6 +252,7 @@ def sort_keys(
             for value, label in zip(values, labels, strict=True)
         ]
         keys = new_list([value for value, _ in pairs], [label for _, label in pairs])
+    keys.shape = pick
     label, size = measure(m, keys, pick)
     m.work(size * len(keys).bit_length() >> 3)
     if set(map(type, keys)) == {Tuple}:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from kraal.runtime.labels import TRUSTED, Label, join
 from kraal.runtime.plan.access import entry, item, missing, picking, remove, set_item, store
 from kraal.runtime.plan.boxing import boxed, new_list, opened, plain
+from kraal.runtime.plan.budget import BOX
 from kraal.runtime.plan.calls import keyword, no_attribute
 from kraal.runtime.plan.displays import put, update
 from kraal.runtime.plan.formatting import text
@@ -40,6 +41,7 @@ _YES: Pair = True, TRUSTED
 
 
 def filled(m: Machine, box: Dict, source: Pair | None = None, /, **named: Pair) -> Pair:
+    m.allocated += 2 * BOX
     if source:
         update(m, box, *source)
     for key, pair in named.items():
@@ -252,6 +254,7 @@ def _model(m: Machine, self: Pair, name: str, options: dict[str, Pair]) -> tuple
 def _as_dict(m: Machine, record: Any, data: dict[str, Any], pick: Label, own: bool) -> Pair:
     """`data` is a plain form of the record. With `own`, each value comes of its field alone."""
     whole = deep(m, record, pick)
+    m.allocate(BOX * (2 + len(data)))
     box = Dict()
     box.shape = pick if own else whole.choice
     box.key_labels = dict.fromkeys(data, record.rest.choice)

@@ -15,6 +15,7 @@ from typing import Any
 
 from kraal.runtime.labels import TRUSTED
 from kraal.runtime.plan.boxing import plain
+from kraal.runtime.plan.budget import BOX
 from kraal.runtime.plan.library.general import exception
 from kraal.runtime.plan.library.pure import of_items, only, pure, pure_functions, pure_methods
 from kraal.runtime.plan.machine import Machine
@@ -105,7 +106,8 @@ def _dumps(value: Any, /, default: Any = None, **options: Any) -> str:
 def _loads_guard(m: Machine, text: Any, /, **options: Any) -> None:
     only("strict")(m, **options)
     if isinstance(text, (str, bytes)):
-        m.allocate(16 * len(text))
+        containers = sum(map(text.count, "[{" if isinstance(text, str) else b"[{"))  # type: ignore[arg-type]
+        m.allocate(16 * len(text) + BOX * containers)
 
 
 NAMES["JSONDecodeError"] = json.JSONDecodeError

@@ -17,7 +17,7 @@ from kraal.runtime.labels import TRUSTED, Label, join, join_all
 from kraal.runtime.plan import rules
 from kraal.runtime.plan.annotations import as_type
 from kraal.runtime.plan.boxing import boxed, new_tuple, opened, plain
-from kraal.runtime.plan.budget import LimitExceeded
+from kraal.runtime.plan.budget import BOX, LimitExceeded
 from kraal.runtime.plan.calls import MAKER, keyword
 from kraal.runtime.plan.displays import merge
 from kraal.runtime.plan.library.fields import DATACLASS_FIELD, PYDANTIC, check_config
@@ -245,6 +245,7 @@ def _changed(m: Machine, record: Pair, changes: Iterable[tuple[str, Pair]], pick
     """A shallow copy of a record, with other values in some of its fields."""
     old = record[0]
     opened(old)
+    m.allocate(2 * BOX + 64 * len(old.data))
     new = Record(old.source, dict(old.data), old.rest, old.trusted)
     new.labels, new.exposed, new.inner = dict(old.labels or {}), TRUSTED, TRUSTED
     new.assigned, new.shared = old.assigned, False
