@@ -1,7 +1,7 @@
 """Sandboxed calls through the gate, beside LangChain's Docker shell and a shadow git repository.
 
     python -m benchmarks.sandbox [--actions 200] [--files 1000 10000 100000] [--delete 30000]
-                                 [--thin 1]
+                                 [--thin 1] [--no-calls]
 
 Each figure is the mean wall time of back-to-back actions, after one to warm up, so work that is
 put off until after a call counts too. The rivals take turns in blocks, and their results are
@@ -243,13 +243,14 @@ def main() -> None:
     parser.add_argument("--actions", type=int, default=200)
     parser.add_argument("--files", type=int, nargs="*", default=[1000, 10_000, LARGE])
     parser.add_argument("--delete", type=int, default=30_000)
+    parser.add_argument("--no-calls", action="store_true", help="time only the changes to files")
     thin = f"from {LARGE:,} files up, the copy and the peer run one round in this many"
     parser.add_argument("--thin", type=int, default=1, help=thin)
     options = parser.parse_args()
     image = Engine().empty_image()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         top, actions = Path(folder), options.actions
-        cases = [calls(stack, top, image, actions)]
+        cases = [] if options.no_calls else [calls(stack, top, image, actions)]
         cases += [edits(stack, top, image, actions, n, options.thin) for n in options.files]
         if options.delete:
             cases.append(deletion(stack, top, image, options.delete))

@@ -15,7 +15,9 @@ from . import linux, tree, wire
 WORKSPACE = "/workspace"
 PRIVATE = "/.kraal"
 LOWER, STAGE = f"{PRIVATE}/lower", f"{PRIVATE}/stage"
-_UPPER, _MASK = f"{STAGE}/upper", f"{STAGE}/mask"
+# An overlay's worker works in PRIVATE: on a root that FUSE serves, each absolute path is slow.
+_LOWER, _STAGE = os.path.relpath(LOWER, PRIVATE), os.path.relpath(STAGE, PRIVATE)
+_UPPER, _MASK = f"{_STAGE}/upper", f"{_STAGE}/mask"
 _OPAQUE, _ORIGIN = "user.overlay.opaque", "user.overlay.origin"
 _COARSE_CLOCK = 5
 
@@ -59,34 +61,36 @@ class Overlay(View):
         self._hidden: list[str] = config["hidden"]
         self._inode: int = config["inode"]
         self._held: list[int] = []
+        self._proc = os.open("/proc", os.O_PATH)
+        os.chdir(PRIVATE)
 
     def prepare(self) -> None:
-        linux.mount("tmpfs", STAGE, self._size)
+        linux.mount("tmpfs", _STAGE, self._size)
         for name in ("upper", "work", "mask"):
-            os.mkdir(f"{STAGE}/{name}")
+            os.mkdir(f"{_STAGE}/{name}")
 
     def open(self) -> None:
         wire.receive()  # The host sends an empty tree: there is nothing to copy.
-        lower = os.stat(LOWER)
+        lower = os.stat(_LOWER)
         if (lower.st_ino, lower.st_uid) != (self._inode, os.getuid()):
             raise OSError("the engine does not show the workspace as the user's own folder")
         # Without these attributes an overlay would mount, and then miss deletions.
-        os.setxattr(STAGE, "user.probe", b"")
+        os.setxattr(_STAGE, "user.probe", b"")
         os.chmod(_UPPER, stat.S_IMODE(lower.st_mode))
         for path in self._hidden:
             _mask(path)
         linux.call("unshare", linux.NEW_MOUNTS)
-        layers = f"lowerdir={_MASK}:{LOWER},upperdir={_UPPER},workdir={STAGE}/work"
+        layers = f"lowerdir={_MASK}:{_LOWER},upperdir={_UPPER},workdir={_STAGE}/work"
         linux.mount("overlay", WORKSPACE, f"{layers},userxattr,xino=off")
-        linux.mount("tmpfs", PRIVATE, "size=4k", linux.READ_ONLY)
+        linux.mount("tmpfs", ".", "size=4k", linux.READ_ONLY)
 
     def watch(self, action: int) -> None:
         # Its mounts are slow to take down. Held like this, they go after the host has its answer.
         with contextlib.suppress(OSError):
-            self._held.append(os.open(f"/proc/{action}/ns/mnt", os.O_RDONLY))
+            self._held.append(os.open(f"{action}/ns/mnt", os.O_RDONLY, dir_fd=self._proc))
 
     def overflowing(self) -> bool:
-        room = os.statvfs(STAGE)
+        room = os.statvfs(_STAGE)
         return not (room.f_bavail and room.f_favail)
 
     def untouched(self) -> bool:
@@ -108,17 +112,17 @@ class Overlay(View):
     def clear(self) -> None:
         while self._held:
             os.close(self._held.pop())
-        linux.call("umount2", STAGE.encode(), 2)
+        linux.call("umount2", _STAGE.encode(), 2)
 
 
 def _mask(hidden: str) -> None:
     """Make a path look empty. It can still be written, so that the attempt reaches the diff."""
-    if not os.path.lexists(f"{LOWER}/{hidden}"):
+    if not os.path.lexists(f"{_LOWER}/{hidden}"):
         return
     path = ""
     for name in hidden.split("/"):
         path += f"/{name}"
-        mode = os.lstat(LOWER + path).st_mode
+        mode = os.lstat(_LOWER + path).st_mode
         if stat.S_ISDIR(mode):
             os.makedirs(_MASK + path, exist_ok=True)
         else:
