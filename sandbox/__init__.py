@@ -1,4 +1,12 @@
-"""Sandboxes, the staged workspace, undo and the built-in tools."""
+"""Sandboxes, the staged workspace, undo and the built-in tools.
+
+The way of one call:
+
+    tools, functions   make a job of the call
+    jobs               borrows a worker from the `pool`, which `backends` start
+    worker             sends the job down the `line`, to the code in `inside`
+    transfer           writes what it changed to a draft, which `workspace` takes on from there
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

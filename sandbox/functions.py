@@ -16,10 +16,10 @@ from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.protocols import Staged
 from kraal.runtime.tools import Tool
 from kraal.sandbox.inside.values import rebuild
+from kraal.sandbox.jobs import stage
 from kraal.sandbox.packing import pack
 from kraal.sandbox.pool import Sandbox
 from kraal.sandbox.secrets import Secrets
-from kraal.sandbox.staging import stage
 from kraal.sandbox.worker import Job, Output
 from kraal.sandbox.workspace import Workspace, WorkspaceStager
 

@@ -11,11 +11,13 @@ import json
 import mmap
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import AnyStr
 from urllib.parse import quote, quote_plus
 
-from kraal.runtime.errors import NoSandboxError
+from kraal.runtime.errors import NoSandboxError, SandboxError
+from kraal.runtime.protocols import Staged
 
 
 class Secrets:
@@ -43,12 +45,42 @@ class Secrets:
             host = host.replace(form.lower(), f"[secret {name}]")
         return host
 
-    def found_in(self, path: str) -> set[str]:
+    def refuse_written(self, paths: Iterable[str], upper: str, root: str) -> None:
+        """Any tool could read it back from the workspace, and to blank it would spoil the file."""
+        for path in paths:
+            full = f"{upper}/{path}"
+            try:
+                os.lstat(full)
+                names = f"{path} {os.readlink(full) if os.path.islink(full) else ''}"
+                leaked = self._found_in(full) - self._found_in(f"{root}/{path}")
+            except FileNotFoundError:  # A socket, which is not kept.
+                continue
+            except PermissionError:
+                raise SandboxError(
+                    "The action's changes were all discarded, because it had secrets and left a "
+                    "file that cannot be read to check for them."
+                ) from None
+            if leaked or (self.scrub(names) != names and not os.path.lexists(f"{root}/{path}")):
+                raise SandboxError(
+                    "The action's changes were all discarded, because it wrote one of its secrets "
+                    "into the workspace. Keep such files in /tmp."
+                )
+
+    def _found_in(self, path: str) -> set[str]:
         """The names of those in a file. Anything else, or nothing, at that path has none."""
         if os.path.islink(path) or not os.path.isfile(path) or not os.path.getsize(path):
             return set()
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
             return {name for form, name in self._forms if data.find(os.fsencode(form)) >= 0}
+
+
+class Scrubbed:
+    """A diff also shows old lines, where a secret may have been all along."""
+
+    def __init__(self, staged: Staged, secrets: Secrets) -> None:
+        self.value, self.events, self.receipt = staged.value, staged.events, staged.receipt
+        self.commit, self.discard, self.hold = staged.commit, staged.discard, staged.hold
+        self.change = replace(staged.change, diff=lambda: secrets.scrub(staged.change.diff()))
 
 
 def _forms(value: str) -> set[str]:

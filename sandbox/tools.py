@@ -62,7 +62,7 @@ def code_tools(
 def _stage(
     sandbox: Sandbox, workspace: Workspace, spec: ToolSpec, args: Mapping[str, Any]
 ) -> Staged:
-    from kraal.sandbox.staging import stage
+    from kraal.sandbox.jobs import stage
     from kraal.sandbox.worker import Job
 
     def interpret(output: worker.Output, secrets: Secrets) -> str | Parts:

@@ -13,7 +13,8 @@ from typing import Literal
 
 from kraal.runtime.actions import Entry
 from kraal.sandbox.workspace.links import Protection
-from kraal.sandbox.workspace.record import OTHER, Mark, Record, Side, readable, shown
+from kraal.sandbox.workspace.names import readable, shown
+from kraal.sandbox.workspace.record import OTHER, Mark, Record, Side
 
 MAX_DIFF = 40_000
 _MAX_FILE = 1_000_000

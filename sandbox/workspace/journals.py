@@ -26,7 +26,8 @@ from pathlib import Path
 
 from kraal.runtime.errors import ConflictError, SandboxError
 from kraal.sandbox.workspace import disk
-from kraal.sandbox.workspace.record import OTHER, VERSION, Record, Side, listed, shown
+from kraal.sandbox.workspace.names import listed, shown
+from kraal.sandbox.workspace.record import OTHER, VERSION, Record, Side
 from kraal.sandbox.workspace.swap import Swap
 
 LIMIT = 5 * 2**30

@@ -10,7 +10,7 @@ from importlib.machinery import EXTENSION_SUFFIXES, all_suffixes
 from pathlib import Path
 
 from kraal.runtime.actions import Protected
-from kraal.sandbox.workspace.record import parents
+from kraal.sandbox.workspace.names import parents
 
 _MAX_LINKS = 64
 _STRICTEST_FIRST: tuple[Protected, ...] = ("state", "policy", "tools")

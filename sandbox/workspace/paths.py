@@ -9,8 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kraal.sandbox.workspace.links import trail, within
-from kraal.sandbox.workspace.record import shown
-from kraal.sandbox.workspace.workspace import MOUNT, Workspace
+from kraal.sandbox.workspace.names import shown
+from kraal.sandbox.workspace.workspace import Workspace
+
+MOUNT = "/workspace"
+"""Where a sandbox sees the folder."""
 
 
 def locate(workspace: Workspace, path: str, follow: bool = True) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kraal.runtime.errors import NoSandboxError, SandboxError
 from kraal.runtime.manifest import ToolSpec
-from kraal.sandbox.staging import stage
+from kraal.sandbox.jobs import stage
 from kraal.sandbox.worker import Job, Output
 from kraal.sandbox.workspace.record import Record
 

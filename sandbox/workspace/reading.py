@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from kraal.sandbox.workspace.names import readable, shown
 from kraal.sandbox.workspace.paths import check_file, is_hidden, locate_visible, naming
-from kraal.sandbox.workspace.record import readable, shown
 from kraal.sandbox.workspace.workspace import Workspace
 
 MAX_READ = 2_000_000

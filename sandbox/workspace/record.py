@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from kraal.runtime.errors import ConflictError, StoreError
-from kraal.runtime.text import one_line
 from kraal.sandbox.workspace import disk, git_index
+from kraal.sandbox.workspace.names import shown
 
 VERSION = 1
 
@@ -128,23 +128,3 @@ def differences(top: str, tree: Tree) -> list[str]:
 
     walk(top, compare)
     return [*keys, *missing]
-
-
-def parents(path: str) -> Iterator[str]:
-    """The folders above a path, nearest first, without the root."""
-    while path := path.rpartition("/")[0]:
-        yield path
-
-
-def readable(path: str) -> str:
-    """A name that is valid text, even if its bytes are not UTF-8."""
-    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
-
-
-def shown(path: str) -> str:
-    return one_line(readable(path))
-
-
-def listed(paths: list[str]) -> str:
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return ", ".join(map(shown, paths[:3])) + more

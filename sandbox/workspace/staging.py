@@ -20,10 +20,12 @@ from kraal.runtime.actions import Change
 from kraal.runtime.codec import pack, unpack
 from kraal.runtime.errors import ConflictError, SandboxError
 from kraal.sandbox.workspace import changes, disk
-from kraal.sandbox.workspace.delta import Delta
+from kraal.sandbox.workspace.comparison import Comparison
 from kraal.sandbox.workspace.journals import HOLDS, new_id, refuse, reported
-from kraal.sandbox.workspace.record import VERSION, Record, listed
+from kraal.sandbox.workspace.names import listed
+from kraal.sandbox.workspace.record import VERSION, Record
 from kraal.sandbox.workspace.survey import FileSurvey
+from kraal.sandbox.workspace.vetting import discarded, vet_links
 
 if TYPE_CHECKING:
     from kraal.sandbox.workspace.workspace import Workspace
@@ -36,10 +38,8 @@ class Draft:
     """A private folder that an action's changes are written to, at their paths under `upper`."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._folder = (
-            workspace,
-            f"{workspace.state}/drafts/{secrets.token_hex(8)}",
-        )
+        self._workspace = workspace
+        self._folder = f"{workspace.state}/drafts/{secrets.token_hex(8)}"
         self._unlock: Callable[[], None] | None = None
         # The action starts now. What others change from here on is a conflict.
         with reported("stage the action"), workspace.journals.locked(shared=True):
@@ -80,25 +80,27 @@ class Draft:
         """
         workspace, journal = self._workspace, f"{self._folder}/journal"
         with self, reported("stage the action"):
-            delta = Delta(str(workspace.root), self._folder, self._since, workspace.max_change)
+            root, links = str(workspace.root), {}
+            compared = Comparison(root, self._folder, self._since, workspace.max_change)
             if self._unlock or deleted:
                 self.make_journal()
                 with workspace.journals.locked(shared=True):
-                    delta.read(deleted, existed)
-            record, encoded = delta.record, delta.record.encode()
+                    compared.read(deleted, existed)
+                    links = vet_links(root, compared.record)
+            record, encoded = compared.record, compared.record.encode()
             size = max(record.size("old"), record.size("new")) + len(encoded)
             if size > workspace.journals.limit:
-                raise SandboxError(
-                    f"The action's changes were all discarded, because undoing them would take "
-                    f"{size:,} bytes and journals are limited to {workspace.journals.limit:,}. "
-                    "Raise `max_journal`, or make this change yourself."
+                discarded(
+                    f"undoing them would take {size:,} bytes and journals are limited to "
+                    f"{workspace.journals.limit:,}. "
+                    "Raise `max_journal`, or make this change yourself"
                 )
             name = NOTHING
             if record.steps or any(folder.old != folder.new for folder in record.folders):
                 name = new_id(size)
                 Path(journal, "record").write_bytes(encoded)
         digest = hashlib.sha256(encoded).hexdigest()
-        facts = _Facts(name, digest, delta.conflicts, delta.links)
+        facts = _Facts(name, digest, compared.conflicts, links)
         return StagedFiles(workspace, self._folder, record, facts, value, tuple(events), self)
 
     def make_journal(self) -> None:

@@ -14,7 +14,8 @@ from kraal.runtime.survey import Loss
 from kraal.sandbox.workspace import disk
 from kraal.sandbox.workspace.built import Built
 from kraal.sandbox.workspace.git import Git
-from kraal.sandbox.workspace.record import Record, Side, Tree, mark, parents, readable
+from kraal.sandbox.workspace.names import parents, readable
+from kraal.sandbox.workspace.record import Record, Side, Tree, mark
 from kraal.sandbox.workspace.survival import File, shares
 from kraal.sandbox.workspace.tables import lost_rows
 

@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 from kraal.runtime.errors import ConflictError
 from kraal.sandbox.workspace import disk
-from kraal.sandbox.workspace.record import OTHER, Record, Side, Tree, differences, parents, shown
+from kraal.sandbox.workspace.names import parents, shown
+from kraal.sandbox.workspace.record import OTHER, Record, Side, Tree, differences
 
 
 class _Half(NamedTuple):

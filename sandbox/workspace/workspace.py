@@ -14,14 +14,12 @@ from kraal.runtime.protocols import Staged
 from kraal.sandbox.workspace import changes
 from kraal.sandbox.workspace.journals import Journals, Usage, reported
 from kraal.sandbox.workspace.links import Protection
-from kraal.sandbox.workspace.record import Record, readable, shown
+from kraal.sandbox.workspace.names import readable, shown
+from kraal.sandbox.workspace.record import Record
 from kraal.sandbox.workspace.staging import NOTHING, Draft, StagedFiles
 
 if TYPE_CHECKING:
     from kraal.sandbox.pool import Sandbox
-
-MOUNT = "/workspace"
-"""Where a sandbox sees the folder."""
 
 
 class Workspace:

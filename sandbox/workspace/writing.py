@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from kraal.sandbox.workspace import disk
+from kraal.sandbox.workspace.names import parents, shown
 from kraal.sandbox.workspace.paths import check_file, locate, locate_visible, naming
 from kraal.sandbox.workspace.reading import load
-from kraal.sandbox.workspace.record import parents, shown, walk
+from kraal.sandbox.workspace.record import walk
 from kraal.sandbox.workspace.workspace import Workspace
 
 

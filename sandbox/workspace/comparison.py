@@ -1,41 +1,30 @@
-"""Turns what an action wrote and deleted into a record, and vets it on the way."""
+"""Turns what an action wrote and deleted into a record."""
 
 from __future__ import annotations
 
 import os
-import re
 import stat
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
-from typing import NoReturn
+from contextlib import suppress
 
-from kraal.runtime.errors import SandboxError
 from kraal.sandbox.workspace import disk
-from kraal.sandbox.workspace.links import read_link, trail, within
-from kraal.sandbox.workspace.record import Folder, Record, Step, Tree, mark, parents, shown, walk
-
-MAX_DEPTH = 200
-MAX_PATH = 3000
-_VENV_PYTHON = re.compile(r"(^|/)bin/python[\d.]*$")
-_VENV_FIX = "Make a virtual environment with `python -m venv --copies`"
-_LINK_FIX = "Copy the file or, if it is in the workspace, link to it with `ln -sr`"
+from kraal.sandbox.workspace.names import parents, shown
+from kraal.sandbox.workspace.record import Folder, Record, Step, mark, walk
+from kraal.sandbox.workspace.vetting import Vetter, discarded
 
 
-class Delta:
+class Comparison:
     """Compares a draft's `upper` with the real folder, and moves what differs to its `journal`."""
 
     def __init__(self, root: str, draft: str, since: int, limit: int) -> None:
         self.record = Record([], [])
         self.conflicts: list[str] = []
         """Paths that changed in the real folder too, while the action ran."""
-        self.links: dict[str, str] = {}
-        """Where each new link will lead."""
         self._root, self._upper, self._journal = root, f"{draft}/upper", f"{draft}/journal"
-        self._since, self._limit = since, limit
-        self._written = 0
+        self._since, self._vetter = since, Vetter(self._upper, limit)
         self._deleted: set[str] = set()
         self._existed: set[str] = set()
         self._named: dict[str, set[str]] = defaultdict(set)
@@ -45,14 +34,13 @@ class Delta:
         self._existed.update(inner for path in existed for inner in (path, *parents(path)))
         for path in self._deleted:
             if not {"", ".", ".."}.isdisjoint(path.split("/")):
-                _refuse(f"{shown(path)} is not a path in the workspace")
+                discarded(f"{shown(path)} is not a path in the workspace")
             for inner in (path, *parents(path)):
                 folder, _, name = inner.rpartition("/")
                 self._named[folder].add(name)
         os.chmod(self._upper, 0o700)
         self._merge("", os.stat(self._root), written=True, replaced=False)
         self.record.folders.sort()
-        self._vet_links()
 
     def _merge(self, folder: str, real: os.stat_result, written: bool, replaced: bool) -> None:
         names = set(self._named.get(folder, ()))
@@ -113,81 +101,18 @@ class Delta:
             walk(real, note)
         if new:
             owner = old or (parent if os.geteuid() == 0 else None)
-            self._vet(step.new, path, "", new, owner)
+            self._vetter.vet(step.new, path, "", new, owner)
             if old and stat.S_ISLNK(old.st_mode) and step.old == step.new:
                 return
             if old and stat.S_ISREG(old.st_mode) and stat.S_ISREG(new.st_mode):
                 # By the mode before vetting, so that a setuid file that was only opened stays.
                 if step.old[""] == (new.st_mode, *step.new[""][1:]):
-                    self._written -= new.st_size
+                    self._vetter.written -= new.st_size
                     return
                 _keep_attributes(real, source, step.new[""][0])
             disk.move(source, f"{self._journal}/{len(self.record.steps)}.new")
         self.conflicts += recent
         self.record.steps.append(step)
-
-    def _vet(
-        self, tree: Tree, top: str, key: str, new: os.stat_result, owner: os.stat_result | None
-    ) -> None:
-        """Make a new tree safe to commit, and mark it."""
-        path = top + key
-        place, mode = f"{self._upper}/{path}", new.st_mode
-        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
-            _refuse(f"{shown(path)} is a device or a named pipe. Make such files in /tmp")
-        if path.count("/") >= MAX_DEPTH or len(os.fsencode(path)) > MAX_PATH:
-            _refuse(f"{shown(path[:60])}... is over {MAX_DEPTH} deep or {MAX_PATH} bytes long")
-        self._written += new.st_size
-        if self._written > self._limit:
-            _refuse(f"it wrote over {self._limit:,} bytes. Write less, or raise `max_change`")
-        if owner and (owner.st_uid, owner.st_gid) != (new.st_uid, new.st_gid):
-            with suppress(PermissionError):
-                os.lchown(place, owner.st_uid, owner.st_gid)
-        if stat.S_ISREG(mode) and mode & (stat.S_ISUID | stat.S_ISGID):
-            os.chmod(place, mode & ~(stat.S_ISUID | stat.S_ISGID))
-            new = os.lstat(place)
-        tree[key] = mark(place, new, hashed=True)
-        if stat.S_ISDIR(mode):
-            with disk.opened(place, mode, os.R_OK | os.W_OK):
-                for name in sorted(os.listdir(place)):
-                    inner = os.lstat(f"{place}/{name}")
-                    if stat.S_ISSOCK(inner.st_mode):
-                        os.unlink(f"{place}/{name}")
-                    else:
-                        self._vet(tree, top, f"{key}/{name}", inner, owner)
-
-    def _vet_links(self) -> None:
-        root = self._root
-        swapped = {f"{root}/{step.path}" for step in self.record.steps}
-        targets = {
-            f"{root}/{step.path}{key}": str(target)
-            for step in self.record.steps
-            for key, (mode, _, target) in step.new.items()
-            if stat.S_ISLNK(mode)
-        }
-
-        def read(place: str) -> str | None:
-            if place in swapped or not swapped.isdisjoint(parents(place)):
-                return targets.get(place)
-            return read_link(place)
-
-        with ExitStack() as unlocked:
-            for folder in self.record.folders if targets else ():
-                unlocked.enter_context(disk.opened(f"{root}/{folder.path}", folder.old))
-            # Of a chain of links, the absolute one shows best where it leads.
-            for place, target in sorted(targets.items(), key=lambda link: link[1][0] != "/"):
-                path = place[len(root) + 1 :]
-                self.links[path] = trail(place, read)[-1]
-                # After `name/..`, a later action could lead it out by making `name` a link.
-                names = [name for name in target.split("/") if name not in ("", ".")]
-                ups = names.count("..")
-                if (
-                    ".." in names[ups:]
-                    or ups > path.count("/")
-                    or not within(self.links[path], root)
-                ):
-                    fix = _VENV_FIX if _VENV_PYTHON.search(path) else _LINK_FIX
-                    link = f"{shown(path)} -> {shown(target)}"
-                    _refuse(f"the link {link} may lead out of the workspace. {fix}")
 
     def _is_recent(self, found: os.stat_result) -> bool:
         # A ctime in the future only shows that the clock was once wrong.
@@ -206,7 +131,3 @@ def _keep_attributes(old: str, new: str, mode: int) -> None:
                 with disk.opened(new, mode, os.W_OK):
                     os.setxattr(new, name, os.getxattr(old, name))
                 os.chmod(new, mode)
-
-
-def _refuse(cause: str) -> NoReturn:
-    raise SandboxError(f"The action's changes were all discarded, because {cause}.")

@@ -14,7 +14,7 @@ from kraal.runtime.protocols import Staged
 from kraal.sandbox.inside import tree
 from kraal.sandbox.network import Grant
 from kraal.sandbox.pool import Sandbox
-from kraal.sandbox.secrets import Secrets
+from kraal.sandbox.secrets import Scrubbed, Secrets
 from kraal.sandbox.transfer import Delta
 from kraal.sandbox.worker import Folder, Job, Output
 
@@ -51,14 +51,11 @@ def stage(
                 return None
             value = interpret(output, secrets)
             if secrets.values and delta.written:
-                _refuse_secrets(secrets, delta, str(draft.upper), root)
+                secrets.refuse_written(delta.written, str(draft.upper), root)
             staged = draft.finish(
-                value,
-                events=events(),
-                deleted=delta.deleted,
-                existed=delta.existed,
+                value, events=events(), deleted=delta.deleted, existed=delta.existed
             )
-            return _Scrubbed(staged, secrets) if secrets.values else staged
+            return Scrubbed(staged, secrets) if secrets.values else staged
 
     try:
         if not workspace:
@@ -108,28 +105,6 @@ def _met_overlay_fault(output: Output, root: str) -> bool:
     )
 
 
-def _refuse_secrets(secrets: Secrets, delta: Delta, upper: str, root: str) -> None:
-    """Any tool could read it back from the workspace, and to blank it would spoil the file."""
-    for path in delta.written:
-        full = f"{upper}/{path}"
-        try:
-            os.lstat(full)
-            names = f"{path} {os.readlink(full) if os.path.islink(full) else ''}"
-            leaked = secrets.found_in(full) - secrets.found_in(f"{root}/{path}")
-        except FileNotFoundError:  # A socket, which is not kept.
-            continue
-        except PermissionError:
-            raise SandboxError(
-                "The action's changes were all discarded, because it had secrets and left a "
-                "file that cannot be read to check for them."
-            ) from None
-        if leaked or (secrets.scrub(names) != names and not os.path.lexists(f"{root}/{path}")):
-            raise SandboxError(
-                "The action's changes were all discarded, because it wrote one of its secrets "
-                "into the workspace. Keep such files in /tmp."
-            )
-
-
 @dataclass(frozen=True, slots=True)
 class Unchanged:
     """An action that had no workspace to change."""
@@ -147,12 +122,3 @@ class Unchanged:
 
     def hold(self) -> None:
         pass
-
-
-class _Scrubbed:
-    """A diff also shows old lines, where a secret may have been all along."""
-
-    def __init__(self, staged: Staged, secrets: Secrets) -> None:
-        self.value, self.events, self.receipt = staged.value, staged.events, staged.receipt
-        self.commit, self.discard, self.hold = staged.commit, staged.discard, staged.hold
-        self.change = replace(staged.change, diff=lambda: secrets.scrub(staged.change.diff()))
