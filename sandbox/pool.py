@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Literal, Self
 
 from kraal.runtime.errors import NoSandboxError, SandboxError, UsageError
@@ -132,20 +132,25 @@ class Sandbox:
         from kraal.sandbox.worker import Worker, check_overlay
 
         backend = self._chosen()
+
+        def start(staging: Staging, mounting: bool) -> Worker:
+            showing = Showing(folder.root, staging, mounting) if folder else None
+            return Worker(backend, self.limits, folder, showing, preload)
+
         if folder and not (copy or self._staging == "copy" or folder in self.no_overlay):
             try:
                 check_overlay(backend, folder)
-                overlay = Showing(folder.root, "overlay", mounting=True)
-                return Worker(backend, self.limits, folder, overlay, preload)
+                return start("overlay", mounting=True)
             except SandboxError as error:
                 if self._staging == "overlay":
                     fix = "Leave `staging` unset, and a copy is used."
                     raise NoSandboxError(f"Overlays do not work here: {error}. {fix}") from None
                 self.no_overlay[folder] = str(error)
-        # A copy is asked for only where an overlay has worked, and must be at the same paths.
-        showing = Showing(folder.root, "copy", mounting=copy) if folder else None
+        if folder and backend.local and self._staging != "copy":
+            with suppress(SandboxError):  # Without user namespaces, it is not at its own path.
+                return start("copy", mounting=True)
         try:
-            return Worker(backend, self.limits, folder, showing, preload)
+            return start("copy", mounting=False)
         except SandboxError as error:
             raise NoSandboxError(f"The sandbox failed: {error}. Run `kraal doctor`.") from None
 

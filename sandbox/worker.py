@@ -84,9 +84,9 @@ class Worker:
         try:
             version, namespace = json.loads(self.line.boot(config | launch.config))
             self._version = tuple(version)
-            if folder and staging == "overlay":
-                if os.getuid() == 0:
-                    _map_owner(folder.root, launch, namespace)
+            if showing and showing.mounting:
+                if staging == "overlay" and os.getuid() == 0:
+                    _map_owner(showing.root, launch, namespace)
                 # The probe: one empty action, through every step that a real one takes.
                 self.run(Job("python", b""), Delta(lambda: os.devnull), [].append)
         except BaseException:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import linecache
@@ -69,6 +70,8 @@ class Runner:
         os.close(result)
         if request["kind"] == "shell":
             self._run_shell(body)
+        if self._own_path:
+            _add_editable_installs(self._own_path)
         _run_python(body)
 
     def _prepare(self) -> tuple[dict[str, Any], bytes]:
@@ -117,6 +120,15 @@ def _close_all_but(*kept: int) -> None:
     for fd in (*sorted(kept), 1024):
         os.closerange(low, fd)
         low = fd + 1
+
+
+def _add_editable_installs(workspace: str) -> None:
+    """Python passed over these when it started, because the workspace was not there yet."""
+    for folder in [path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)]:
+        for name in sorted(name for name in os.listdir(folder) if name.endswith(".pth")):
+            with contextlib.suppress(OSError), open(f"{folder}/{name}", "rb") as file:
+                paths = (os.fsdecode(line.rstrip()) for line in file)
+                sys.path += [path for path in paths if f"{path}/".startswith(f"{workspace}/")]
 
 
 def _run_python(source: bytes) -> NoReturn:

@@ -63,8 +63,11 @@ def exercise(rig):
 
 def test_an_image_with_no_python_borrows_ours(workspace):
     with image(with_python=False) as name, Sandbox(image=name) as sandbox:
-        exercise(Rig(sandbox, workspace))
+        exercise(rig := Rig(sandbox, workspace))
         assert not sandbox.no_overlay
+        (rig.root / "old").mkdir()
+        on_a_copy = "import os; os.rename('old', 'new'); print(os.getcwd(), os.getuid() > 0)"
+        assert rig.python(on_a_copy) == f"{rig.root} True\n"
 
 
 def test_an_engine_on_another_machine(workspace, monkeypatch):

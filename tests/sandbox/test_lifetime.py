@@ -15,7 +15,7 @@ from kraal.sandbox import Sandbox
 from kraal.sandbox.backends import USER
 from tests.sandbox.conftest import WAYS
 from tests.sandbox.rig import Rig, containers, need, processes, sleeper, until
-from tests.workspace.trees import snapshot
+from tests.workspace.trees import build, snapshot
 
 OWNER = """
 import sys
@@ -178,6 +178,14 @@ def test_an_action_starts_at_the_workspaces_own_path(backend, workspace):
             staged = Rig(sandbox, workspace).stage(f"{first}; {look}")
             assert staged.value == f"{workspace.root}\none\ntwo\n5\n{USER[0]}\n"
     assert (workspace.root / "a").read_text() == "one\n"
+
+
+def test_a_script_imports_an_editable_install(workspace, tmp_path, monkeypatch):
+    build(workspace.root, {"src/mine.py": "x = 7"})
+    packages = build(tmp_path / "site-packages", {"mine.pth": f"{workspace.root}/src\n"})
+    monkeypatch.syspath_prepend(packages)
+    with Sandbox(need("bubblewrap")) as sandbox:
+        assert Rig(sandbox, workspace).python("import mine; print(mine.x)") == "7\n"
 
 
 def test_a_mount_may_not_show_the_state(workspace, tmp_path):
