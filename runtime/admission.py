@@ -9,7 +9,7 @@ from kraal.runtime.actions import Reason, Verdict
 from kraal.runtime.approvals import Approvals, Approver
 from kraal.runtime.attempt import Attempt
 from kraal.runtime.audit import verdict_body
-from kraal.runtime.codec import to_json
+from kraal.runtime.codec import to_json, to_stored
 from kraal.runtime.errors import UsageError
 from kraal.runtime.flows import Flows
 from kraal.runtime.ledger import Ledger, State
@@ -165,6 +165,6 @@ class Admission:
         self._ledger.record("verdict", body)
 
     def _save(self, attempt: Attempt, state: State) -> None:
-        facts = to_json(dump_action(attempt.action))
+        facts = to_stored(dump_action(attempt.action))
         attempt.call = self._ledger.save(attempt.call._replace(state=state, facts=facts))
         attempt.action.id = attempt.call.id

@@ -17,9 +17,13 @@ Given = Mapping[str, Labelled]
 
 
 def by_name(tool: Tool, args: Sequence[Labelled], kwargs: Given) -> Given:
-    named = dict(zip(tool.parameters, args, strict=False))
+    if not args:
+        return kwargs
+    named = dict(zip(tool.parameters, args))  # noqa: B905 (the keyword is slow)
     if len(args) > len(tool.parameters):
         problem = f"takes {len(tool.parameters)} arguments, and got {len(args)}"
+    elif not kwargs:
+        return named
     elif twice := named.keys() & kwargs.keys():
         problem = f"got two values for {min(twice)}"
     else:

@@ -15,7 +15,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from kraal.runtime.actions import Action, Verdict
-from kraal.runtime.codec import to_json
+from kraal.runtime.codec import to_stored
 from kraal.runtime.database import Database
 from kraal.runtime.labels import TRUSTED, Label
 
@@ -59,7 +59,7 @@ class AuditLog:
 
     def append(self, session: str, kind: str, body: Mapping[str, Any]) -> None:
         """Joins the caller's transaction, so that a fact and its record commit together."""
-        text = to_json(body)
+        text = to_stored(body)
         with self._db.transaction():
             last, previous = self.head()
             row = (last + 1, time.time_ns() // 1000, session, kind, text)

@@ -69,6 +69,8 @@ _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 def pack(value: Any) -> Column:
     """A form of `value` that JSON can hold, and that shares nothing mutable with it."""
+    if type(value) in _PRIMITIVES:
+        return ["=", [value]]
     if type(value) is dict and (flat := _flat_copy(value)) is not None:
         return ["=", [flat]]
     return _pack([value])

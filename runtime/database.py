@@ -130,7 +130,8 @@ class SQLite(Database):
                 self._connection = sqlite3.connect(
                     path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
                 )
-                self._connection.execute("PRAGMA journal_mode=WAL")
+                self._cursor = self._connection.cursor()
+                self._execute("PRAGMA journal_mode=WAL", ())
         except self._errors as error:
             raise StoreError(
                 f"Cannot open the store at {folder}: {error}. Give `state` a folder you can write."
@@ -142,7 +143,7 @@ class SQLite(Database):
             self._connection.close()
 
     def _execute(self, sql: str, values: Sequence[Any]) -> list[Any]:
-        return self._connection.execute(sql, values).fetchall()
+        return self._cursor.execute(sql, values).fetchall()
 
     def _begin(self, durable: bool) -> None:
         if durable is not self._durable:

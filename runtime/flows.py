@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -11,7 +12,7 @@ from kraal.runtime.actions import Action, Recipient
 from kraal.runtime.codec import fields_of, fields_of_each
 from kraal.runtime.errors import PolicyError
 from kraal.runtime.found import Found
-from kraal.runtime.labels import PRIVATE, TRUSTED, Label, Level, Readers, join_all
+from kraal.runtime.labels import PRIVATE, TRUSTED, Label, Level, Readers, join, join_all
 from kraal.runtime.ledger import Ledger
 from kraal.runtime.manifest import GROUP, RESOLVER, Manifest, Output
 from kraal.runtime.results import Result
@@ -22,6 +23,7 @@ Resolver = Callable[..., Any]
 """Gives names, such as a channel's members. It takes arguments or a record's fields by name."""
 
 UNKNOWN = Label(level=Level.UNTRUSTED, readers=PRIVATE)
+_LEVELS = {str(level): level for level in Level}
 
 
 class Flows:
@@ -90,8 +92,8 @@ class Flows:
             stored |= _declared(self._manifest.workspace)
         if action.spec.network:
             stored |= UNKNOWN
-        given = join_all(action.labels.values()) | stored
-        level = min(given.level, Level[output.trust.upper()])
+        given = reduce(join, action.labels.values(), stored)
+        level = min(given.level, _LEVELS[output.trust])
         private = output.readers == "private" or (output.readers != "public" and value is None)
         base = Label(given.sources | {action.id}, level, PRIVATE if private else given.readers)
         # Whatever was written to a store may come back in any field.
@@ -215,17 +217,17 @@ def _parameters(resolver: Resolver) -> tuple[str, ...]:
 
 def _declared(output: Output) -> Label:
     readers: Readers = None if output.readers == "public" else PRIVATE
-    return Label((), Level[output.trust.upper()], readers)
+    return Label((), _LEVELS[output.trust], readers)
 
 
 def _stores(action: Action, tool: Tool) -> set[str]:
     """A manifest entry for a built-in tool adds to its store, and cannot take it away."""
     names = (action.spec.store, tool.spec and tool.spec.store, tool.stager and tool.stager.scope)
-    return {name for name in names if name}
+    return set(filter(None, names))
 
 
 def _flat(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple | set | frozenset | Iterator):
+    if type(value) is not str and isinstance(value, (list, tuple, set, frozenset, Iterator)):
         for item in value:
             yield from _flat(item)
     elif value is not None:

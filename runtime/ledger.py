@@ -78,9 +78,8 @@ class Ledger:
 
     def status(self) -> tuple[Label, str | None]:
         """All that the model has seen, and why the session was stopped, if it was."""
-        author, stopped = self.db.one(
-            "SELECT author, stopped FROM sessions WHERE id = ?", self.session
-        )
+        sql = "SELECT author, stopped FROM sessions WHERE id = ?"
+        [(author, stopped)] = self.db.run(sql, self.session)
         return load_label(author), stopped
 
     def observe(self, label: Label) -> None:
@@ -111,8 +110,9 @@ class Ledger:
         return [(when, json.loads(text)) for when, text in reversed(rows)]
 
     def find(self, run: int, key: str) -> Call | None:
-        found = self._calls("run = ? AND key = ?", run, key)
-        return found[0] if found else None
+        sql = "SELECT * FROM calls WHERE session = ? AND run = ? AND key = ?"
+        rows = self.db.run(sql, self.session, run, key)
+        return Call._make(rows[0]) if rows else None
 
     def open_key(self, run: int, name: str) -> str:
         """For a call that may be tried again if it was denied or failed, but not if it ran."""
@@ -140,7 +140,8 @@ class Ledger:
         return self._calls("run = 0 AND effect = 1 AND state = 'started'")
 
     def is_unknown(self, digest: str) -> bool:
-        return bool(self._calls("digest = ? AND state = 'unknown' LIMIT 1", digest))
+        sql = "SELECT 1 FROM calls WHERE session = ? AND digest = ? AND state = 'unknown' LIMIT 1"
+        return bool(self.db.run(sql, self.session, digest))
 
     def save(self, call: Call) -> Call:
         """Must be in a transaction. A call with the number 0 is new, and gets the next one."""
@@ -152,7 +153,7 @@ class Ledger:
                 *call[:2],
             )
             return call
-        (last,) = self.db.one("SELECT max(number) FROM calls WHERE session = ?", self.session)
+        [(last,)] = self.db.run("SELECT max(number) FROM calls WHERE session = ?", self.session)
         call = Call(self.session, (last or 0) + 1, *call[2:])
         self.db.run("INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", *call)
         return call

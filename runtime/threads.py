@@ -4,13 +4,18 @@ coroutines back to their own loop."""
 from __future__ import annotations
 
 import asyncio
+import atexit
+import os
 import threading
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, ParamSpec, TypeVar, overload
+from queue import SimpleQueue
+from typing import Any, ClassVar, ParamSpec, TypeVar, overload
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,19 +35,70 @@ class _Caller:
 _caller: ContextVar[_Caller | None] = ContextVar("caller", default=None)
 
 
+class _Worker:
+    """A thread for async callers. An executor would add a quarter to the cost of a call."""
+
+    idle: ClassVar[list[_Worker]] = []
+    busy: ClassVar[set[_Worker]] = set()
+
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]] = SimpleQueue()
+        threading.Thread(target=self._serve, name="kraal", daemon=True).start()
+
+    @classmethod
+    def start(cls, work: Callable[[], Any], ended: asyncio.Future[Any]) -> None:
+        """`ended` is given the result and the exception, one of which is `None`."""
+        try:
+            worker = cls.idle.pop()
+        except IndexError:
+            worker = cls()
+        cls.busy.add(worker)
+        worker.jobs.put((work, ended))
+
+    def _serve(self) -> None:
+        while True:
+            self._do(*self.jobs.get())
+
+    def _do(self, work: Callable[[], Any], ended: asyncio.Future[Any]) -> None:
+        outcome: tuple[Any, BaseException | None]
+        try:
+            outcome = work(), None
+        except BaseException as error:
+            outcome = None, error
+        self.busy.discard(self)
+        self.idle.append(self)
+        with suppress(RuntimeError):  # The loop has closed.
+            ended.get_loop().call_soon_threadsafe(lambda: ended.done() or ended.set_result(outcome))
+
+
+@atexit.register
+def _finish() -> None:
+    """A call that is under way gets to record how it ended."""
+    while _Worker.busy:
+        time.sleep(0.01)
+
+
+os.register_at_fork(after_in_child=_Worker.idle.clear)
+os.register_at_fork(after_in_child=_Worker.busy.clear)
+
+
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """If this is cancelled, so is the coroutine that `function` waits for, and no call follows."""
     caller = _Caller(asyncio.get_running_loop())
     context = copy_context()
     context.run(_caller.set, caller)
+    ended = caller.loop.create_future()
+    _Worker.start(partial(context.run, function, *args, **kwargs), ended)
     try:
-        work = partial(function, *args, **kwargs)
-        return await caller.loop.run_in_executor(_pool, context.run, work)
+        result, error = await ended
     except asyncio.CancelledError:
         caller.cancelled = True
         for future in list(caller.pending):
             future.cancel()
         raise
+    if error is not None:
+        raise error
+    return result  # type: ignore[no-any-return]
 
 
 def together(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:

@@ -91,7 +91,7 @@ class Tool:
             description=inspect.getdoc(function) or "",
             parameters=tuple(types),
             schema=schema,
-            validate=lambda args: defaults | adapter().validate_python(args),
+            validate=lambda args: defaults | adapter().validator.validate_python(args),
             run=function,
             returns=hints.get("return", Any),
             rewrites=cache(lambda: rewrites(adapter().core_schema)),

@@ -15,6 +15,7 @@ from kraal.adapters.mcp.tools import ToolError
 from kraal.runtime import planner
 from kraal.runtime.outcomes import Outcome
 from kraal.runtime.session import Session
+from kraal.runtime.showing import as_text
 from kraal.runtime.threads import in_thread
 from kraal.runtime.tools import plan_name
 
@@ -63,15 +64,20 @@ class Calls:
             return remote.value(live)
 
         def run(session: Session, key: str) -> Outcome:
-            return session.call(name, args, id=key, execute=execute if remote else None)
+            if not remote:
+                return session.call(name, args, id=key)
+            # With a `payload` no text is made, and the server's answer has its own.
+            return session.call(name, args, id=key, execute=execute, payload=lambda value: value)
 
         outcome = await exchange.call(name, args, run)
         if isinstance(outcome.error, ToolError):
             return outcome.error.result
-        result = _result(outcome)
-        if remote and outcome.status == "done":  # The ledger keeps only the value.
-            result.structured_content = remote.structured(outcome.value)
-            return live or result
+        if not remote or outcome.status != "done":
+            return _result(outcome)
+        if live:
+            return live
+        result = _text(as_text(outcome.value))  # The ledger keeps only the value.
+        result.structured_content = remote.structured(outcome.value)
         return result
 
 
