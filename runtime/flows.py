@@ -223,7 +223,7 @@ def _declared(output: Output) -> Label:
 def _stores(action: Action, tool: Tool) -> set[str]:
     """A manifest entry for a built-in tool adds to its store, and cannot take it away."""
     names = (action.spec.store, tool.spec and tool.spec.store, tool.stager and tool.stager.scope)
-    return set(filter(None, names))
+    return {name for name in names if name}
 
 
 def _flat(value: Any) -> Iterator[Any]:

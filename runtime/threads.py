@@ -68,7 +68,12 @@ class _Worker:
         self.busy.discard(self)
         self.idle.append(self)
         with suppress(RuntimeError):  # The loop has closed.
-            ended.get_loop().call_soon_threadsafe(lambda: ended.done() or ended.set_result(outcome))
+            ended.get_loop().call_soon_threadsafe(_deliver, ended, outcome)
+
+
+def _deliver(ended: asyncio.Future[Any], outcome: object) -> None:
+    if not ended.cancelled():
+        ended.set_result(outcome)
 
 
 @atexit.register
