@@ -13,7 +13,7 @@ test: setup
 	$(BIN)/pytest -q -n 2 $(ARGS)
 
 # Each prints a table, beside its peer where it has one. The sandbox's needs Docker.
-BENCHMARKS := language gate agent_step gateway policy startup monitors.overhead impact.speed sandbox
+BENCHMARKS := language gate agent_step gateway interfaces policy startup monitors.overhead impact.speed sandbox
 bench: setup
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 

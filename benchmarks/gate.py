@@ -16,9 +16,10 @@ import warnings
 from pathlib import Path
 
 from kraal import Kraal
+from kraal.runtime.tools import Tool
 
 HISTORIES = (10, 1_000, 10_000)
-PAIRS, ROUNDS = 20, 15
+PAIRS, ROUNDS = 20, 25
 NOTE = "The quarterly numbers are attached. " * 8
 SEND = {"recipients": ["bob@corp.example"], "subject": "Numbers", "body": NOTE}
 MANIFEST = """
@@ -44,17 +45,20 @@ def send_email(recipients: list[str], subject: str, body: str) -> str:
     return "sent"
 
 
-def fides(guarded):
-    """Its tools are async, which spares it a hop to a thread."""
+PLAIN, ASYNC = (read_note, send_email), (async_read_note, async_send_email)
+
+
+def fides(guarded, functions=ASYNC):
+    """Async tools spare it a hop to a thread."""
     from agent_framework import Content, FunctionTool, _middleware, _tools
     from agent_framework.security import SecureAgentConfig
 
     untrusted = {"source_integrity": "untrusted"}
     tools = {
         "read_note": FunctionTool(
-            name="read_note", func=async_read_note, additional_properties=untrusted
+            name="read_note", func=functions[0], additional_properties=untrusted
         ),
-        "send_email": FunctionTool(name="send_email", func=async_send_email),
+        "send_email": FunctionTool(name="send_email", func=functions[1]),
     }
     security = SecureAgentConfig(auto_hide_untrusted=False, allow_untrusted_tools=set(tools))
     pipeline = (
@@ -74,13 +78,12 @@ def fides(guarded):
     return pairs
 
 
-def kraal(folder, way):
+def kraal(folder, way, functions=PLAIN):
     (folder / "tools.yaml").write_text(MANIFEST)
     mode = "plan" if way == "plan" else "track"
     state = tempfile.mkdtemp(dir=folder)
-    session = Kraal(
-        [read_note, send_email], folder / "tools.yaml", state=state, mode=mode
-    ).session()
+    tools = map(Tool.from_function, functions, ("read_note", "send_email"))
+    session = Kraal(tools, folder / "tools.yaml", state=state, mode=mode).session()
     ids = iter(lambda: f"call_{random.getrandbits(64):x}", None)
     session.tell("Send the note to bob@corp.example.")
 
@@ -102,9 +105,11 @@ def kraal(folder, way):
 async def measure(memory, disk, history):
     sides = {
         "FIDES": (fides(True), time.process_time),
+        "FIDES, plain tools": (fides(True, PLAIN), time.process_time),
         "its framework, unguarded": (fides(False), time.process_time),
         "Kraal, session.call": (kraal(memory, "call"), time.process_time),
         "Kraal, session.acall": (kraal(memory, "acall"), time.process_time),
+        "Kraal, acall of async tools": (kraal(memory, "acall", ASYNC), time.process_time),
         "Kraal, in a plan": (kraal(memory, "plan"), time.process_time),
         "session.call, synced to disk": (kraal(disk, "call"), time.perf_counter),
     }

@@ -1,6 +1,8 @@
 """Time the plan language beside smolagents' LocalPythonExecutor, which tracks no labels.
 
 Each run parses and compiles its plan afresh. Time inside the tools is left out on both sides.
+The last column is all of `session.run_plan`: the gate too, with its store on a memory file system.
+The plans in `plans/fresh` were written after the language was tuned.
 """
 
 from __future__ import annotations
@@ -8,6 +10,7 @@ from __future__ import annotations
 import argparse
 import gc
 import random
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -17,12 +20,20 @@ from typing import Any
 from agentdojo.default_suites.v1.tools.types import Email
 from smolagents.local_python_executor import LocalPythonExecutor
 
+from kraal import Kraal
 from kraal.runtime.labels import PRIVATE, Label, Labelled, Level, join_all
 from kraal.runtime.plan import Scope
 from kraal.runtime.plan.host import Site
 from kraal.runtime.results import Result
 
-PLANS = sorted((Path(__file__).parent / "plans").glob("*.py"))
+PLANS = sorted((Path(__file__).parent / "plans").rglob("*.py"))
+MANIFEST = """
+tools:
+  get_received_emails:
+    effect: read
+    output: {readers: [sender, recipients], trusted_fields: [id_, sender]}
+  send_email: {effect: send, to: [recipients], selected_ok: [recipients], untrusted_ok: [body]}
+"""
 
 
 def inbox(size: int) -> list[Email]:
@@ -99,6 +110,24 @@ def with_smolagents(source: str, emails: list[Email]) -> tuple[Any, float]:
     return result.output, seconds - inside
 
 
+def in_session(source: str, emails: list[Email]) -> tuple[Any, float]:
+    def get_received_emails() -> list[Email]:
+        return emails
+
+    def send_email(recipients: list[str], subject: str, body: str) -> Email:
+        return emails[0]
+
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        Path(folder, "tools.yaml").write_text(MANIFEST)
+        tools, state = [get_received_emails, send_email], Path(folder, "state")
+        with Kraal(tools, folder, state=state, approver=lambda request: True) as kraal:
+            kraal.session().run_plan("get_received_emails(), send_email([], '', '')")
+            session = kraal.session()
+            outcome, seconds = timed(lambda: session.run_plan(source))
+    assert outcome.status == "done", outcome
+    return outcome.value, seconds
+
+
 def timed(run: Callable[[], Any]) -> tuple[Any, float]:
     gc.collect()
     started = process_time()
@@ -109,19 +138,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000])
     parser.add_argument("--repeat", type=int, default=7, help="the best of this many is shown")
+    parser.add_argument("names", nargs="*", help="only these plans")
     given = parser.parse_args()
-    print(f"{'plan':18}{'records':>8}{'Kraal ms':>10}{'smolagents ms':>15}{'ratio':>7}")
+    print("| Plan | Records | Kraal, ms | smolagents, ms | Times faster | `run_plan`, ms |")
+    print("|---|---|---|---|---|---|")
     for size in given.sizes:
         emails = inbox(size)
-        for path in PLANS:
+        for path in (path for path in PLANS if path.stem in (given.names or [path.stem])):
             source = path.read_text().replace("range(N)", f"range({size})")
             runs = [
                 (with_kraal(source, emails), with_smolagents(source, emails))
                 for _ in range(given.repeat)
             ]
-            assert all(ours[0] == theirs[0] for ours, theirs in runs), f"{path.stem} differs"
+            value, whole = in_session(source, emails)
+            assert all(a[0] == b[0] == value for a, b in runs), f"{path.stem} differs"
             ours, theirs = (min(run[side][1] for run in runs) * 1000 for side in (0, 1))
-            print(f"{path.stem:18}{size:8,}{ours:10.2f}{theirs:15.2f}{theirs / ours:7.1f}")
+            cells = f"{ours:.1f} | {theirs:.1f} | {theirs / ours:.1f} | {whole * 1000:,.0f}"
+            print(f"| {path.stem} | {size:,} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import gc
 import re
 import sys
 from collections import Counter
@@ -214,6 +215,8 @@ def main():
     parser.add_argument("count", type=int)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     given = parser.parse_args()
+    gc.freeze()  # Each plan leaves cycles, and collecting often takes an eighth of the time.
+    gc.set_threshold(20_000)
     seeds = range(given.first, given.first + given.count)
     counts, reports = check_seeds(PROPERTIES[given.name], seeds)
     print(*reports, sep="\n\n")
