@@ -9,17 +9,18 @@ system, so that disk sync can be reported apart: the last row has it on disk, by
 import asyncio
 import logging
 import random
-import statistics
 import tempfile
 import time
 import warnings
+from operator import truediv
 from pathlib import Path
+from statistics import median
 
 from kraal import Kraal
 from kraal.runtime.tools import Tool
 
 HISTORIES = (10, 1_000, 10_000)
-PAIRS, ROUNDS = 20, 25
+PAIRS, ROUNDS = 20, 41
 NOTE = "The quarterly numbers are attached. " * 8
 SEND = {"recipients": ["bob@corp.example"], "subject": "Numbers", "body": NOTE}
 MANIFEST = """
@@ -121,7 +122,11 @@ async def measure(memory, disk, history):
             start = clock()
             await pairs(PAIRS)
             times[name].append((clock() - start) / (2 * PAIRS) * 1000)
-    return {name: statistics.median(each) for name, each in times.items()}
+    # A machine's speed drifts, so each round is compared with the peer's turn in that round.
+    return {
+        name: (median(each), median(map(truediv, each, times["FIDES"])))
+        for name, each in times.items()
+    }
 
 
 def main():
@@ -134,7 +139,7 @@ def main():
         columns = [asyncio.run(measure(Path(memory), Path(disk), n)) for n in HISTORIES]
     print(f"{'ms a call, after this many calls':34}" + "".join(f"{n:>16,}" for n in HISTORIES))
     for name in columns[0]:
-        cells = (f"{c[name]:.3f} ({c[name] / c['FIDES']:.2f}x)" for c in columns)
+        cells = (f"{c[name][0]:.3f} ({c[name][1]:.2f}x)" for c in columns)
         print(f"{name:34}" + "".join(f"{cell:>16}" for cell in cells))
 
 

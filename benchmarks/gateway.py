@@ -3,8 +3,8 @@
     python -m benchmarks.gateway [--calls N]
 
 Client, proxy and server are three processes on stdio. The two proxies take turns in short rounds,
-and each figure is the median over rounds. CPU is that of the proxy's process alone. A write
-includes the disk sync that records its intent.
+and each figure and ratio is the median over rounds. CPU is that of the proxy's process alone. A
+write includes the disk sync that records its intent.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack
+from operator import truediv
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -27,7 +28,7 @@ from mcp.server.lowlevel.server import Server
 from mcp.server.mcpserver import MCPServer
 from mcp.server.stdio import stdio_server
 
-ROUNDS = 15
+ROUNDS = 45
 ME = [sys.executable, str(Path(__file__).resolve())]
 MANIFEST = """
 tools:
@@ -38,6 +39,7 @@ tools:
 CASES = {
     "write": ("save", {"title": "Minutes", "text": "Agreed to meet again. " * 10}),
     "read, 1 record": ("search", {"query": "minutes", "limit": 1}),
+    "read, 100 records": ("search", {"query": "minutes", "limit": 100}),
     "read, 1,000 records": ("search", {"query": "minutes", "limit": 1000}),
 }
 
@@ -112,8 +114,8 @@ async def measure(folder: Path, calls: int) -> None:
                     cpus[name].append((cpu(pid) - used) / n * 1000)
             row = []
             for times in (walls, cpus):
-                base, ours = median(times["bare"]), median(times["kraal"])
-                row += [base, ours, ours / base]
+                base, ours = times["bare"], times["kraal"]
+                row += [median(base), median(ours), median(map(truediv, ours, base))]
             print(f"{case:<22}", *(f"{figure:>11.2f}" for figure in row))
 
 

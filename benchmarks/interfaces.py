@@ -114,14 +114,8 @@ def gateway(folder, stack, mode):
 def command_line(folder, stack, mode):
     def call(name, args):
         (folder / "plan").write_text(args["plan"])
-        run = [
-            "run",
-            "--plan",
-            "plan",
-            "--json",
-            *SETUP,
-            *(EXTRACTOR * ("extract" in args["plan"])),
-        ]
+        run = ["run", "--plan", "plan", "--json", *SETUP]
+        run += EXTRACTOR if "extract" in args["plan"] else []
         outcome = json.loads(_kraal(folder, *run, check=False))
         if outcome["status"] == "waiting":
             _kraal(folder, "approvals", "approve", outcome["waiting"][0]["id"], "--state", "state")

@@ -1,6 +1,7 @@
 """Time the plan language beside smolagents' LocalPythonExecutor, which tracks no labels.
 
 Each run parses and compiles its plan afresh. Time inside the tools is left out on both sides.
+The sides take turns, and a ratio is the median over turns, since a machine's speed drifts.
 The last column is all of `session.run_plan`: the gate too, with its store on a memory file system.
 The plans in `plans/fresh` were written after the language was tuned.
 """
@@ -14,6 +15,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
+from statistics import median
 from time import process_time
 from typing import Any
 
@@ -137,7 +139,7 @@ def timed(run: Callable[[], Any]) -> tuple[Any, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000])
-    parser.add_argument("--repeat", type=int, default=7, help="the best of this many is shown")
+    parser.add_argument("--repeat", type=int, default=7, help="the median of this many is shown")
     parser.add_argument("names", nargs="*", help="only these plans")
     given = parser.parse_args()
     print("| Plan | Records | Kraal, ms | smolagents, ms | Times faster | `run_plan`, ms |")
@@ -152,8 +154,9 @@ def main() -> None:
             ]
             value, whole = in_session(source, emails)
             assert all(a[0] == b[0] == value for a, b in runs), f"{path.stem} differs"
-            ours, theirs = (min(run[side][1] for run in runs) * 1000 for side in (0, 1))
-            cells = f"{ours:.1f} | {theirs:.1f} | {theirs / ours:.1f} | {whole * 1000:,.0f}"
+            ours, theirs = (median(run[side][1] for run in runs) * 1000 for side in (0, 1))
+            ratio = median(b[1] / a[1] for a, b in runs)
+            cells = f"{ours:.1f} | {theirs:.1f} | {ratio:.1f} | {whole * 1000:,.0f}"
             print(f"| {path.stem} | {size:,} | {cells} |", flush=True)
 
 
