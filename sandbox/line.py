@@ -112,6 +112,7 @@ class Line:
         self.close()
         self._errors.seek(0)
         said = self._errors.read(10_000).decode(errors="replace").strip()
+        said = said or f"it was killed, or gave no answer in {_START_TIMEOUT} seconds"
         raise SandboxError(f"it did not start: {one_line(said[-500:])}")
 
     def _go_direct(self, door: str) -> None:
