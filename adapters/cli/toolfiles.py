@@ -10,7 +10,8 @@ import traceback
 from collections.abc import Iterable
 from contextlib import redirect_stdout
 from importlib import import_module
-from importlib.util import find_spec
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -86,8 +87,9 @@ def _execute(path: Path) -> ModuleType:
     name = re.sub(r"\W", "_", path.stem)
     while name in sys.modules or ((found := find_spec(name)) and found.origin != str(path)):
         name += "_"  # A file called email.py must not displace the standard library's.
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
+    spec = ModuleSpec(name, SourceFileLoader(name, str(path)), origin=str(path))
+    spec.has_location = True
+    module = sys.modules[name] = module_from_spec(spec)
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
 
