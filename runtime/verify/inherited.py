@@ -38,8 +38,11 @@ def inherit(names: Names, machine: Machine, heap: Heap) -> dict[Variable, Bound]
     """Raises `Unmodelled` if a variable leads to code, which could call any tool."""
     heap.seen, heap.always_flush = machine.lasting()
     cells = [(each, machine.variables.get(each.name)) for each in names.main.own if each.is_global]
-    if any(cell and cell.watch and cell.watch[0] & rules.REMOTE for _, cell in cells):
+    watched = [cell.watch[0] for _, cell in cells if cell and cell.watch]
+    if any(roles & rules.REMOTE for roles in watched):
         raise Unmodelled("a variable that a function of an earlier plan assigns")
+    # The machine labels whatever container such a variable is given next.
+    heap.always_flush |= any(roles & rules.FILL for roles in watched)
     found: dict[Variable, Bound] = {}
     lifter, needed = _Lifter(heap), set(_read_first(names))
     for variable, cell in cells:

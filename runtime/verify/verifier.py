@@ -54,7 +54,7 @@ def _verify(setup: Setup, runs: Runs, source: str, scope: Scope) -> Verification
     except Unmodelled as error:
         return Verification((Forecast(1, "", "unknown", (_reason(error),)),))
     changes = _changes_from_afar(regions)
-    heap.always_flush |= changes
+    heap.always_flush |= changes or _changes_what_is_watched(regions)
     heap.harmless = not changes and not _calls_tools(names, world)
 
     statements = names.main.statements
@@ -81,6 +81,15 @@ def _changes_from_afar(regions: Regions) -> bool:
         or any(role & (rules.CHANGE | rules.FILL) for role in outside.uses.values())
         for outside in regions.outside.values()
     )
+
+
+def _changes_what_is_watched(regions: Regions) -> bool:
+    """Whether a region changes a container, and defines a function that uses it.
+
+    A summary has one role for the two, so the machine takes the function to be making the change.
+    """
+    roles = (role for summary in regions.of.values() for role in summary.uses.values())
+    return any(role & rules.LATER and role & (rules.CHANGE | rules.FILL) for role in roles)
 
 
 def _calls_tools(names: Names, world: World) -> bool:

@@ -12,6 +12,26 @@ def test_no_certified_plan_is_stopped(tmp_path):
     assert counts["not certified", True] > 100
 
 
+WATCHES = 'a, b = ["x"], ["y"]\nif news() != "?":\n  def first(): return a[0]\n'
+FILLS = WATCHES + '  if True:\n    a = ["x"]\n    a.append("y")\n'
+
+
+@pytest.mark.parametrize(
+    "plans",
+    [
+        [WATCHES + '  a.append("z")\n  c = b\npay(b[0], 1)'],
+        [FILLS + 'a = ["x"]\npay(a[0], 1)'],
+        [FILLS, 'a = ["x"]\npay(a[0], 1)'],
+        [FILLS, 'b = ["x"]\na = b\npay(b[0], 1)'],
+    ],
+)
+def test_a_change_beside_a_function_that_reads_the_container_is_foreseen(tmp_path, plans):
+    checker = Checker(tmp_path)
+    with checker.office.kraal:
+        checker.check(3, plans)
+    assert checker.counts["not certified", True] == 1
+
+
 def _once(self, turn):
     with self.cut_short():
         turn()
