@@ -12,7 +12,7 @@ demo: setup
 test: setup
 	$(BIN)/pytest -q -n 2 $(ARGS)
 
-# Each prints a table, beside its peer where it has one. The sandbox's needs Docker.
+# Each prints a table, beside its peer where it has one. Some need Docker.
 BENCHMARKS := language gate agent_step gateway interfaces policy startup monitors.overhead impact.speed sandbox
 bench: setup
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done

@@ -59,12 +59,13 @@ model = FakeListChatModel(responses=[{FOUND!r}])
 EXTRACTOR = ["--extractor", "model.py:model"]
 # With the size as n, a tenth of it as k, and a number that differs each time as fresh.
 PLANS = {
+    # First, since the gateway has one session, and resuming replays a session's earlier plans.
+    "An approval of {n} ids": "purge(list(range({n})))",
     "Filter {n} records": "[m['id'] for m in inbox({n}) if 'invoice' in m['subject']]",
     "{k} sends": "for i in range({k}):\n    send('bob@corp.example', f'Note {{i}}')",
     "{k} extractions": "[extract('The amount', m['body'], int) for m in inbox({k})]",
-    "An approval of {n} ids": "purge(list(range({n})))",
-    "Write {k} files": "for i in range({k}):\n    write_file(f'{{i}}.txt', '{fresh}')",
-    "`shell` writes {k} files": "shell('for i in $(seq {k}); do echo {fresh} > $i.log; done')",
+    "Write {k} files": "for i in range({k}):\n    write_file(f'{fresh}-{{i}}.txt', 'Text')",
+    "`shell` writes {k} files": "shell('for i in $(seq {k}); do echo > {fresh}-$i.log; done')",
 }
 fresh = count()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kraal import Answer
+from kraal import Answer, Kraal
 from tests.runtime.world import rules
 
 
@@ -125,3 +125,16 @@ def test_not_enforcing_records_what_would_have_happened(world):
     assert (verdict["decision"], verdict["ran"]) == ("ask", "not enforced") and not world.asked
     session.stop()
     assert session.run_plan("read_note()").status == "denied"
+
+
+def test_a_record_cannot_name_its_readers_under_a_groups_name(tmp_path):
+    def forms() -> list[dict]:
+        return [{"group:team": "mallory@evil.example", "owner": "bo@corp.example"}]
+
+    (tmp_path / "tools.yaml").write_text(
+        "groups: {team: [ann@corp.example]}\n"
+        "tools: {forms: {effect: read, output: {readers: [owner, 'group:team']}}}"
+    )
+    with Kraal([forms], tmp_path, state=tmp_path / "state") as kraal:
+        label = kraal.session().run_plan("forms()[0]['owner']").label
+    assert label.readers == {"ann@corp.example", "bo@corp.example"}
