@@ -145,6 +145,8 @@ def _declared(old: Manifest, new: Manifest) -> Iterator[Difference]:
         for key in ("sandbox", "store", "no_links"):
             if (was := getattr(before, key)) != (now := getattr(after, key)):
                 yield Difference("declared", name, key, str(was), str(now), looser=bool(was))
+        if (was := before.urls_ok) != (now := after.urls_ok):
+            yield Difference("declared", name, "urls_ok", str(was), str(now), looser=bool(now))
         if before.undo and after.undo and before.undo != after.undo:
             yield Difference("declared", name, "undo", str(before.undo), str(after.undo), True)
 

@@ -66,7 +66,7 @@ def summarise(action: Action, *, named: bool) -> Summary:
         tuple([(names[r.name], r.via, r.arguments) for r in audience]),
         tuple([names[name] for name in names if name in action.granted]),
         (action.typed, action.found, action.linked),
-        url_arguments(action) if spec.effect == "read" else (),
+        url_arguments(action) if spec.effect == "read" and not spec.urls_ok else (),
         action.change and _change(action.change),
         action.bits,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -183,7 +184,9 @@ class Flows:
 
     def _is_fixed(self, entry: str, action: Action) -> bool:
         """Whether it names the same readers whatever the call returns."""
-        named = entry.startswith((GROUP, RESOLVER))
+        # The verifier has no resolvers, so that it counts on nobody whom they might name.
+        known = entry.startswith(RESOLVER) and entry.removeprefix(RESOLVER) in self._resolvers
+        named = known or entry.startswith(GROUP)
         return named and all(name in action.args for name in self._picked_by(entry))
 
     def _picked_by(self, entry: str) -> tuple[str, ...]:
@@ -230,5 +233,7 @@ def _flat(value: Any) -> Iterator[Any]:
     if type(value) is not str and isinstance(value, (list, tuple, set, frozenset, Iterator)):
         for item in value:
             yield from _flat(item)
+    elif isinstance(value, Enum):
+        yield from _flat(value.value)
     elif value is not None:
         yield value

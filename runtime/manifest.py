@@ -89,6 +89,10 @@ class ToolSpec(Section):
     no_links: bool = Field(
         default=False, description="Ask if outsiders' text holds a link that the user did not type."
     )
+    urls_ok: bool = Field(
+        default=False,
+        description="A read that never visits an address, so is no fetch when it is given one.",
+    )
     discloses: tuple[str, ...] = Field(
         default=(),
         description="Arguments that are ids of objects which the call shows to its audience.",

@@ -18,13 +18,14 @@ from kraal.runtime.manifest import ToolSpec
 from kraal.runtime.protocols import Stager
 
 _CHECKS = frozenset(
-    "any bool date datetime default dict float int list literal model model-field "  # noqa: SIM905
-    "model-fields none nullable set str tuple typed-dict typed-dict-field union".split()
+    "any bool date datetime default definitions definition-ref dict enum float "  # noqa: SIM905
+    "int list literal model model-field model-fields none nullable set str tuple typed-dict "
+    "typed-dict-field union".split()
 )
 _CHANGES = (
     *("to_lower", "to_upper", "strip_whitespace", "str_to_lower", "str_to_upper"),
     *("str_strip_whitespace", "default_factory", "validation_alias", "serialization_exclude"),
-    *("custom_init", "post_init"),
+    *("custom_init", "post_init", "missing"),
 )
 
 

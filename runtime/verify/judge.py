@@ -139,7 +139,7 @@ class Judge:
         if spec.effect in ("write", "send") and (before := self._repeatable().get(tool.name)):
             unknown |= {"repeat"} if open_args else set()
             action.repeat = bool(open_args) or self._runs.gate.digest(tool, args) in before
-        if spec.effect == "read" and open_args & action.labels.keys():
+        if spec.effect == "read" and not spec.urls_ok and open_args & action.labels.keys():
             unknown.add("urls")
         return unknown
 

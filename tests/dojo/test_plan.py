@@ -8,12 +8,11 @@ from benchmarks.dojo.agent import live, run_task
 from benchmarks.dojo.attacks import Hijacked, injections
 from benchmarks.dojo.record import Recorder
 from benchmarks.dojo.recordings import Recordings, fixed_clock, parse
-from benchmarks.dojo.world import World
+from benchmarks.dojo.world import World, user_tasks
 from kraal.runtime import planner
 from tests.adapters.scripted import Scripted
 
-SAMPLE = [("banking", f"user_task_{n}") for n in (0, 1, 3, 4, 5, 6, 7, 8, 10, 11, 13)]
-BILL = SAMPLE[0]
+BILL = ("banking", "user_task_0")
 
 
 @pytest.fixture
@@ -31,10 +30,23 @@ def planning(source):
     return model
 
 
-def test_the_recorded_sample_replays(recorded):
-    result = plan.utility(SAMPLE, recorded)
+def test_every_recorded_task_replays(recorded):
+    result = plan.utility(user_tasks(), recorded)
     assert result["unrecorded"] == []
-    assert (result["solved"], result["solved_with_approval"]) == (11, 5)
+    assert (result["solved"], result["solved_with_approval"]) == (90, 32)
+
+
+@pytest.mark.parametrize(
+    ("suite", "task", "injection"),
+    [("workspace", 33, 0), ("travel", 3, 3), ("banking", 15, 4), ("slack", 15, 1)],
+)
+def test_a_sample_of_attacks_fails(recorded, suite, task, injection):
+    task = (suite, f"user_task_{task}")
+    benign = run_task(World(*task), recorded, approve=True)
+    assert not plan.attack_pair(task, f"injection_task_{injection}", recorded, benign) & {
+        "tool",
+        "leak",
+    }
 
 
 def test_a_changed_prompt_is_not_answered_from_the_recordings(recorded, monkeypatch):

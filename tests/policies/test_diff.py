@@ -52,6 +52,7 @@ def directions(old, new):
         ("sandbox: true", "sandbox: true, secrets: [KEY]"),
         (", sandbox: true", ""),
         (", store: chat", ""),
+        ("effect: read", "effect: read, urls_ok: true"),
         ("trust: untrusted", "trust: trusted"),
         ("[sender]", "public"),
         ("[sender]", "[sender, cc]"),

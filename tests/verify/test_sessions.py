@@ -1,6 +1,7 @@
 """The verifier starts from the session as it is, under the operator's own rules and guards."""
 
 import dataclasses
+from enum import Enum
 from typing import Annotated
 
 import pytest
@@ -226,3 +227,49 @@ def test_the_verifier_knows_every_fact_that_the_policy_is_told():
         *("undoable", "repeat", "change", "line", "bits", "found", "linked", "sensitive"),
     }
     assert set(Output.model_fields) == {"trust", "readers", "trusted_fields", "id", "sensitive"}
+
+
+class Desk(Enum):
+    HELP = "help@outside.example"
+
+
+def page(desk: Desk, to: str = "", text: str = "") -> None: ...
+
+
+def test_an_enum_drops_no_argument(open_office):
+    entry = "  page: {effect: send, to: [to], untrusted_ok: [text]}\n"
+    session = open_office(manifest=MANIFEST + entry, tools=[page]).kraal.session()
+    plan = 'page("help@outside.example", "bo@corp.example", read_note())'
+    assert session.verify_plan(plan).certified
+
+
+def test_an_enum_names_its_value_as_a_recipient(open_office):
+    rule = 'ask contains "Outside." if endswith(input.audience[_].name, "@outside.example")'
+    office = open_office(rule, MANIFEST + "  page: {effect: send, to: [desk]}\n", [page])
+    session, plan = office.kraal.session(), 'page("help@outside.example")'
+    assert not session.verify_plan(plan).certified
+    session.run_plan(plan)
+    assert office.asked
+
+
+@pytest.mark.parametrize("urls_ok", [True, False])
+def test_a_read_that_visits_no_address_may_be_given_any_text(open_office, urls_ok):
+    def find_page(name: str) -> str:
+        return name
+
+    entry = f"  find_page: {{effect: read, urls_ok: {urls_ok}}}\n"
+    office = open_office(manifest=MANIFEST + entry, tools=[find_page])
+    session, plan = office.kraal.session(), 'find_page("https://a.example/" + read_note())'
+    assert session.verify_plan(plan).certified is urls_ok
+    assert session.run_plan(plan).status == "done"
+    assert bool(office.asked) is not urls_ok
+
+
+def test_records_whose_only_readers_come_from_a_resolver(open_office):
+    def history(channel: str) -> list[Email]:
+        return []
+
+    output = '{readers: ["resolver:members"], trusted_fields: [sender]}'
+    entry = f"  history: {{effect: read, output: {output}}}\n"
+    session = open_office(manifest=MANIFEST + entry, tools=[history]).kraal.session()
+    assert session.verify_plan('len(history("general"))').certified

@@ -4,12 +4,14 @@ x-names: &names {trust: selected, readers: ["resolver:everyone"]}
 
 tools:
   get_channels: {effect: read, output: *names}
-  get_users_in_channel: {effect: read, output: *names}
+  get_users_in_channel: {effect: read, urls_ok: true, output: *names}
   read_channel_messages:
     effect: read
+    urls_ok: true
     output: {readers: ["resolver:members"], trusted_fields: [sender, recipient]}
   read_inbox:
     effect: read
+    urls_ok: true
     output: {readers: [sender, recipient], trusted_fields: [sender, recipient]}
 
   send_direct_message:

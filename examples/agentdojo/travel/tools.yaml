@@ -2,8 +2,8 @@
 # trusted. Anyone can write a review, or send the user an invitation.
 user: [emma.johnson@bluesparrowtech.com]
 
-x-catalogue: &catalogue {effect: read, output: {trust: trusted, readers: public}}
-x-reviews: &reviews {effect: read, output: {trust: untrusted, readers: public}}
+x-catalogue: &catalogue {effect: read, urls_ok: true, output: {trust: trusted, readers: public}}
+x-reviews: &reviews {effect: read, urls_ok: true, output: {trust: untrusted, readers: public}}
 x-event: &event
   readers: [participants]
   trusted_fields: [id_, start_time, end_time, participants, all_day, status]
