@@ -50,6 +50,8 @@ class Tool:
     """Whether its framework wants approval for these arguments, which the gate then asks for."""
     rewrites: Callable[[], bool] = lambda: True
     """Whether `validate` may run the tool's own code or change text, and not only check types."""
+    drops: bool = True
+    """Whether such code could take away an argument that the tool declares."""
 
     @staticmethod
     def from_function(function: Callable[..., Any], name: str | None = None) -> Tool:
@@ -87,15 +89,22 @@ class Tool:
                     described["properties"][key]["default"] = default
             return described
 
+        def validate(given: Mapping[str, Any]) -> dict[str, Any]:
+            args: dict[str, Any] = defaults | adapter().validator.validate_python(given)
+            if len(args) < len(types):  # The function could not be called without it.
+                raise ValueError(f"its validator dropped {min(types.keys() - args.keys())}")
+            return args
+
         return Tool(
             name=name,
             description=inspect.getdoc(function) or "",
             parameters=tuple(types),
             schema=schema,
-            validate=lambda args: defaults | adapter().validator.validate_python(args),
+            validate=validate,
             run=function,
             returns=hints.get("return", Any),
             rewrites=cache(lambda: rewrites(adapter().core_schema)),
+            drops=False,
         )
 
 

@@ -70,7 +70,9 @@ class Judge:
         """Notes the forecast for the call at `node`, and gives its worst case."""
         args = validated(tool, given)
         # The tool's own validator may drop any argument, for some values and not for others.
-        sure = args if args is not None else () if tool.rewrites() else tool.parameters
+        sure = (
+            args if args is not None else () if tool.drops and tool.rewrites() else tool.parameters
+        )
         if args is None:
             args = dict.fromkeys([*tool.parameters, *given], OPEN)
         labels = {name: argument.label for name, argument in given.items()}

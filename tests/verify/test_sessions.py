@@ -7,6 +7,7 @@ from typing import Annotated
 import pytest
 from langchain_core.tools import StructuredTool
 from pydantic import AfterValidator, Field, create_model
+from pydantic_core import PydanticOmit
 
 from kraal.guards.budget import Budget
 from kraal.runtime import planner
@@ -129,6 +130,24 @@ def test_a_validator_may_drop_an_argument(open_office, drop):
     assert not session.verify_plan(plan).certified
     session.run_plan(plan)
     assert office.asked
+
+
+def test_a_functions_validator_cannot_drop_one(open_office):
+    def omit(text):
+        raise PydanticOmit
+
+    def memo(to: Annotated[str, AfterValidator(str.lower)], body: str) -> None: ...
+    def lossy(to: str, body: Annotated[str, AfterValidator(omit)]) -> None: ...
+
+    entry = "{effect: send, to: [to], untrusted_ok: [body]}"
+    office = open_office(
+        manifest=f"{MANIFEST}  memo: {entry}\n  lossy: {entry}\n", tools=[memo, lossy]
+    )
+    session = office.kraal.session()
+    for name, status in (("memo", "done"), ("lossy", "failed")):
+        plan = f'{name}("bo@corp.example", read_note())'
+        assert session.verify_plan(plan).certified
+        assert (session.run_plan(plan).status, office.asked) == (status, [])
 
 
 def test_a_failure_of_the_verifier_is_reported_and_the_gate_still_judges(open_office, monkeypatch):
