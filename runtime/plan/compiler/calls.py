@@ -113,7 +113,7 @@ class Calls(Expressions):
         return self._define(node, parameters, defaults)
 
     def _GeneratorExp(self, node: ast.GeneratorExp) -> Operand:
-        items = self.iterable(node.generators[0].iter)
+        items = self.outermost(node.generators[0].iter)
         function = self._define(node, [Parameter("items", Parameter.POSITIONAL_ONLY)], {})
         self.emit(f"iterate(m, {items})", items)
         if self.may_be_tried:

@@ -51,6 +51,10 @@ def _columns(operands: Sequence[Operand]) -> list[str]:
     return ["".join(f"{each[i]}, " for each in operands) for i in range(2)]
 
 
+# Newer Pythons build the set there, which gives it another order.
+_FOLDS_OUTERMOST = frozenset({0}) in compile("[_ for _ in {0}]", "", "eval").co_consts
+
+
 def _folded(node: ast.expr) -> frozenset[Any] | None:
     """The constant that CPython makes of a set of numbers, whose order then shows."""
     if not isinstance(node, ast.Set):
@@ -271,6 +275,10 @@ class Expressions(Writer):
             node = at(node, ast.Tuple([ast.Constant(each) for each in items], ast.Load()))
         return self.value(node)
 
+    def outermost(self, node: ast.expr) -> Operand:
+        """What the first `for` of a comprehension goes over."""
+        return self.iterable(node) if _FOLDS_OUTERMOST else self.value(node)
+
     def _fresh(self, helper: str, items: Operand) -> Operand:
         return Operand(self.apply(helper, items).value, "T")
 
@@ -283,7 +291,7 @@ class Expressions(Writer):
         return box
 
     def _ListComp(self, node: Comprehension) -> Operand:
-        items = self.iterable(node.generators[0].iter)
+        items = self.outermost(node.generators[0].iter)
         for variable in self.names.locals[node]:
             self.emit(f"cells[{self.index[variable]}] = {self.cell(variable)} = Cell()")
         loop = self.name()
