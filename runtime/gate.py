@@ -107,7 +107,12 @@ class Gate:
             values = args = arguments.validate(tool, given)
         except CallError as error:
             args, values = error, {name: argument.value for name, argument in given.items()}
-        digest = self.digest(tool, values)
+        try:
+            digest = self.digest(tool, values)
+        except RecursionError:
+            said = f"Invalid arguments for {tool.name}: they are nested too deeply"
+            args = CallError(TypeError(said), join_all(each.label for each in given.values()))
+            digest = self.digest(tool, values := {})
         while (call := self._ledger.find(attempt.run, attempt.key)) and call.digest != digest:
             # A default such as a fresh id is not a difference: the first one stands.
             first = call.action(self._policy.manifest)

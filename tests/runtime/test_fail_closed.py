@@ -157,3 +157,15 @@ def test_nobody_is_asked_about_a_call_that_would_be_denied(world):
         == "denied"
     )
     assert not world.asked
+
+
+@pytest.mark.parametrize("depth", [600, 100_000])
+def test_arguments_that_are_nested_too_deeply_fail_the_call(tmp_path, depth):
+    def keep(data): ...
+
+    data = []
+    for _ in range(depth):
+        data = [data]
+    with Kraal([keep], state=tmp_path, mode="track") as kraal:
+        outcome = kraal.session().call("keep", {"data": data})
+    assert outcome.status == "failed" and "nested too deeply" in outcome.for_model
