@@ -9,14 +9,15 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import cache
 from itertools import accumulate, chain, pairwise, repeat
-from operator import attrgetter, methodcaller
+from math import inf
+from operator import attrgetter, length_hint, methodcaller
 from pathlib import Path, PurePath
 from types import NoneType, SimpleNamespace
 from typing import Any
@@ -67,24 +68,40 @@ _SCALARS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
 _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 
-def pack(value: Any) -> Column:
-    """A form of `value` that JSON can hold, and that shares nothing mutable with it."""
+class _Room:
+    def __init__(self, limit: float) -> None:
+        self.limit = self._left = limit
+
+    def take(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise ValueError(f"it is over {self.limit:,} bytes")
+
+
+def pack(value: Any, limit: float = inf) -> Column:
+    """A form of `value` that JSON can hold, and that shares nothing mutable with it.
+
+    A small value can hold one part a billion times, as YAML's aliases do. So the bytes that it
+    needs are counted on the way, and it fails at `limit`.
+    """
     if type(value) in _PRIMITIVES:
         return ["=", [value]]
-    if type(value) is dict and (flat := _flat_copy(value)) is not None:
+    if type(value) is dict and (flat := _flat_copy(value, limit)) is not None:
         return ["=", [flat]]
-    return _pack([value])
+    return _pack([value], _Room(limit))
 
 
-def _flat_copy(value: dict[Any, Any]) -> dict[str, Any] | None:
+def _flat_copy(value: dict[Any, Any], limit: float) -> dict[str, Any] | None:
     """Nearly all arguments are JSON as they stand, and too small to gain from columns."""
-    copy = {}
+    copy, size = {}, 0
     for key, item in value.items():
         if type(item) is list and _PRIMITIVES.issuperset(map(type, item)):
             item = item.copy()
+            size += sum(map(length_hint, item))
         elif type(item) not in _PRIMITIVES:
             return None
-        if type(key) is not str:
+        size += length_hint(item)
+        if type(key) is not str or size > limit:
             return None
         copy[key] = item
     return copy
@@ -95,21 +112,23 @@ def unpack(column: Column) -> Any:
     return _unpack(column)[0]
 
 
-def _pack(values: list[Any]) -> Column:
+def _pack(values: list[Any], room: _Room) -> Column:
     types = set(map(type, values))
     if types <= _PRIMITIVES:
+        if str in types:
+            room.take(sum(map(length_hint, values)))
         return ["=", values]
     if len(types) > 1:
-        return _pack_mixed(values)
+        return _pack_mixed(values, room)
     (cls,) = types
     if cls is list:
-        return _pack_collections("list", values)
+        return _pack_collections("list", values, room)
     if cls is dict:
-        return _pack_dicts(values)
+        return _pack_dicts(values, room)
     if issubclass(cls, Enum):
-        return ["enum", _name(cls), _pack([v._value_ for v in values])]
+        return ["enum", _name(cls), _pack([v._value_ for v in values], room)]
     if issubclass(cls, BaseModel) or is_dataclass(cls) or hasattr(cls, "_asdict"):
-        return ["record", _name(cls), _pack_dicts(fields_of_each(values))]
+        return ["record", _name(cls), _pack_dicts(fields_of_each(values), room)]
     if cls is datetime and any(map(isinstance, map(_zone, values), repeat(ZoneInfo))):
         zones = [getattr(v.tzinfo, "key", None) for v in values]
         return ["zoned", list(map(_iso, values)), zones]
@@ -118,39 +137,52 @@ def _pack(values: list[Any]) -> Column:
             return [kind, list(map(write, values))]
     for kind, base in _COLLECTIONS.items():
         if issubclass(cls, base):
-            return _pack_collections(kind, values)
+            return _pack_collections(kind, values, room)
     if issubclass(cls, Mapping):
-        return _pack_dicts(list(map(dict, values)))
+        return _pack_dicts(list(map(dict, values)), room)
     if issubclass(cls, Iterator | Sequence | type({}.keys()) | type({}.values())):
-        return _pack_collections("list", list(map(list, values)))
+        return _pack_collections("list", [listed(each, room.limit) for each in values], room)
     if all(public := list(map(fields_of, values))):
-        return ["record", "", _pack_dicts(public)]
+        return ["record", "", _pack_dicts(public, room)]
     return ["=", list(map(str, values))]
 
 
-def _pack_mixed(values: list[Any]) -> Column:
+def _pack_mixed(values: list[Any], room: _Room) -> Column:
     numbers: dict[type, int] = {}
     order = [numbers.setdefault(type(v), len(numbers)) for v in values]
     groups: list[list[Any]] = [[] for _ in numbers]
     for number, value in zip(order, values, strict=True):
         groups[number].append(value)
-    return ["mixed", order, list(map(_pack, groups))]
+    return ["mixed", order, [_pack(group, room) for group in groups]]
 
 
-def _pack_collections(kind: str, values: list[Any]) -> Column:
+def _pack_collections(kind: str, values: list[Any], room: _Room) -> Column:
+    lengths = list(map(len, values))
+    room.take(2 * sum(lengths))
     if kind.endswith("set"):  # Equal sets must give equal text in every process.
         values = [sorted(v, key=repr) for v in values]
-    return [kind, list(map(len, values)), _pack(list(chain.from_iterable(values)))]
+    return [kind, lengths, _pack(list(chain.from_iterable(values)), room)]
 
 
-def _pack_dicts(values: list[dict[Any, Any]]) -> Column:
+def _pack_dicts(values: list[dict[Any, Any]], room: _Room) -> Column:
+    lengths = list(map(len, values))
+    room.take(2 * sum(lengths))
     if len(values) > 1 and len(layouts := set(map(tuple, values))) == 1:
         (keys,) = layouts
         if set(map(type, keys)) == {str}:
             columns = zip(*map(dict.values, values), strict=True)
-            return ["table", keys, [_pack(list(column)) for column in columns]]
+            return ["table", keys, [_pack(list(column), room) for column in columns]]
     items = list(chain.from_iterable(map(dict.values, values)))
-    return ["dict", list(map(len, values)), _pack(list(chain.from_iterable(values))), _pack(items)]
+    return ["dict", lengths, _pack(list(chain.from_iterable(values)), room), _pack(items, room)]
+
+
+def listed(items: Iterable[Any], limit: float) -> list[Any]:
+    """All of an iterator that may never end."""
+    found, room = [], _Room(limit)
+    for item in items:
+        room.take(sys.getsizeof(item))
+        found.append(item)
+    return found
 
 
 def _unpack(column: Column) -> list[Any]:

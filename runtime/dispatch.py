@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 from kraal.runtime.actions import Reason
 from kraal.runtime.attempt import Attempt, running
 from kraal.runtime.audit import label_body
-from kraal.runtime.codec import pack, unpack
+from kraal.runtime.codec import listed, pack, unpack
 from kraal.runtime.errors import ConflictError, NoSandboxError, SandboxError
 from kraal.runtime.flows import Flows
 from kraal.runtime.labels import TRUSTED, Label
@@ -62,8 +62,8 @@ class Dispatch:
         action, tool = attempt.action, attempt.tool
         try:
             if isinstance(value, Iterator):
-                value = list(value)
-            packed = pack(value)
+                value = listed(value, MAX_RESULT_BYTES)
+            packed = pack(value, MAX_RESULT_BYTES)
             if attempt.run > 0:
                 # A plan gets a copy, so that it sees now what a replay will see later.
                 value = unpack(packed)

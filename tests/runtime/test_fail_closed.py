@@ -1,10 +1,12 @@
 """Promises 4, 7 and 8: errors stop calls, rules stay fixed, and guards only tighten."""
 
+import itertools
 from types import SimpleNamespace
 
 import pytest
 
 from kraal import Kraal, KraalError, Sandbox
+from kraal.runtime import dispatch
 from kraal.runtime.actions import ALLOW, Charge, Reason, Verdict
 from kraal.runtime.errors import StoreError
 from kraal.runtime.oversight import Step
@@ -169,3 +171,31 @@ def test_arguments_that_are_nested_too_deeply_fail_the_call(tmp_path, depth):
     with Kraal([keep], state=tmp_path, mode="track") as kraal:
         outcome = kraal.session().call("keep", {"data": data})
     assert outcome.status == "failed" and "nested too deeply" in outcome.for_model
+
+
+def _shared(wrap):
+    part = 0
+    for _ in range(12):
+        part = wrap(part)
+    return part
+
+
+HUGE = {
+    "an endless iterator": lambda: itertools.count(),
+    "one inside a record": lambda: {"rows": itertools.repeat("x" * 100)},
+    "shared lists": lambda: _shared(lambda part: [part] * 10),
+    "shared dicts": lambda: _shared(lambda part: dict.fromkeys("abcdefghij", part)),
+    "shared text": lambda: ["x" * 10**6] * 10**5,
+    "shared text in a flat dict": lambda: {"rows": ["x" * 10**6] * 10**5},
+}
+
+
+@pytest.mark.parametrize("kind", HUGE)
+def test_a_result_that_would_fill_the_memory_fails_the_call(tmp_path, monkeypatch, kind):
+    def load():
+        return HUGE[kind]()
+
+    monkeypatch.setattr(dispatch, "MAX_RESULT_BYTES", 100_000)
+    with Kraal([load], state=tmp_path, mode="track", approver=lambda _: True) as kraal:
+        outcome = kraal.session().call("load", {})
+    assert outcome.status == "failed" and "over 100,000 bytes" in outcome.message
