@@ -16,8 +16,9 @@ from dataclasses import replace
 from typing import AnyStr
 from urllib.parse import quote, quote_plus
 
-from kraal.runtime.errors import NoSandboxError, SandboxError
+from kraal.runtime.errors import NoSandboxError
 from kraal.runtime.protocols import Staged
+from kraal.sandbox.workspace.vetting import discarded
 
 
 class Secrets:
@@ -56,15 +57,9 @@ class Secrets:
             except FileNotFoundError:  # A socket, which is not kept.
                 continue
             except PermissionError:
-                raise SandboxError(
-                    "The action's changes were all discarded, because it had secrets and left a "
-                    "file that cannot be read to check for them."
-                ) from None
+                discarded("it had secrets and left a file that cannot be read to check for them")
             if leaked or (self.scrub(names) != names and not os.path.lexists(f"{root}/{path}")):
-                raise SandboxError(
-                    "The action's changes were all discarded, because it wrote one of its secrets "
-                    "into the workspace. Keep such files in /tmp."
-                )
+                discarded("it wrote one of its secrets into the workspace. Keep such files in /tmp")
 
     def _found_in(self, path: str) -> set[str]:
         """The names of those in a file. Anything else, or nothing, at that path has none."""

@@ -92,4 +92,4 @@ def vet_links(root: str, record: Record) -> dict[str, str]:
 
 
 def discarded(cause: str) -> NoReturn:
-    raise SandboxError(f"The action's changes were all discarded, because {cause}.")
+    raise SandboxError(f"The action's changes were all discarded, because {cause}.") from None
