@@ -26,6 +26,13 @@ def rules(verified):
     return {reason.rule for flow in verified.flows for reason in flow.reasons}
 
 
+def assert_uncertified_and_asks(office, plan):
+    session = office.kraal.session()
+    assert not session.verify_plan(plan).certified
+    session.run_plan(plan)
+    assert office.asked
+
+
 def test_variables_and_handles_keep_their_labels(open_office):
     office = open_office()
     session = office.kraal.session()
@@ -114,10 +121,7 @@ def test_a_validator_that_rewrites_a_recipient_is_not_seen_through(open_office):
 
     entry = "  shout: {effect: send, to: [to], selected_ok: [to], untrusted_ok: [body]}\n"
     office = open_office(manifest=MANIFEST + entry, tools=[shout])
-    session, plan = office.kraal.session(), "for e in inbox():\n    shout(e.sender, e.body)"
-    assert not session.verify_plan(plan).certified
-    session.run_plan(plan)
-    assert office.asked
+    assert_uncertified_and_asks(office, "for e in inbox():\n    shout(e.sender, e.body)")
 
 
 @pytest.mark.parametrize("drop", [{"exclude": True}, {"exclude_if": lambda text: len(text) > 1}])
@@ -126,10 +130,7 @@ def test_a_validator_may_drop_an_argument(open_office, drop):
     memo = StructuredTool(name="memo", func=lambda to, body="": None, args_schema=schema)
     entry = "  memo: {effect: send, to: [to], untrusted_ok: [body]}\n"
     office = open_office(manifest=MANIFEST + entry, tools=[memo])
-    session, plan = office.kraal.session(), 'memo("bo@corp.example", f"Note: {read_note()}")'
-    assert not session.verify_plan(plan).certified
-    session.run_plan(plan)
-    assert office.asked
+    assert_uncertified_and_asks(office, 'memo("bo@corp.example", f"Note: {read_note()}")')
 
 
 def test_a_functions_validator_cannot_drop_one(open_office):
@@ -265,10 +266,7 @@ def test_an_enum_drops_no_argument(open_office):
 def test_an_enum_names_its_value_as_a_recipient(open_office):
     rule = 'ask contains "Outside." if endswith(input.audience[_].name, "@outside.example")'
     office = open_office(rule, MANIFEST + "  page: {effect: send, to: [desk]}\n", [page])
-    session, plan = office.kraal.session(), 'page("help@outside.example")'
-    assert not session.verify_plan(plan).certified
-    session.run_plan(plan)
-    assert office.asked
+    assert_uncertified_and_asks(office, 'page("help@outside.example")')
 
 
 @pytest.mark.parametrize("urls_ok", [True, False])
