@@ -13,7 +13,7 @@ from kraal.runtime.plan.values import Fresh
 
 _N = TypeVar("_N", bound=ast.AST)
 # With the keywords that each takes.
-_DRAINS = dict.fromkeys(("Counter", "dict", "frozenset", "list", "set", "tuple"), ("",)) | {
+_DRAINS = dict.fromkeys(("Counter", "dict", "frozenset", "list", "set", "tuple"), ()) | {
     "max": ("default",),
     "min": ("default",),
     "sorted": ("reverse",),
