@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable
+from typing import Any, Self
 
 from kraal.runtime.errors import UsageError
 from kraal.wiring import Kraal
-
-T = TypeVar("T")
 
 
 class Attached:
@@ -38,12 +34,3 @@ class Attached:
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-@contextmanager
-def using(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import to_json
 
-from kraal.adapters.attached import Attached, using
+from kraal.adapters.attached import Attached
 from kraal.runtime import planner
 from kraal.runtime.approvals import Answer, Approval
 from kraal.runtime.attempt import running
@@ -24,7 +24,7 @@ from kraal.runtime.labels import Label, join_all
 from kraal.runtime.outcomes import Outcome
 from kraal.runtime.records import dump_label, load_label
 from kraal.runtime.session import Session
-from kraal.runtime.threads import wait
+from kraal.runtime.threads import using, wait
 from kraal.runtime.tools import Tool
 from kraal.wiring import Kraal
 

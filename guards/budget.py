@@ -16,6 +16,7 @@ from kraal.guards.settings import Settings, Several
 from kraal.runtime.actions import ALLOW, Action, Charge, Reason, Verdict
 from kraal.runtime.ledger import Ledger
 from kraal.runtime.oversight import Context, Halted, Sampler, Step, usage
+from kraal.runtime.threads import using
 from kraal.runtime.tools import Tool
 
 CHARACTERS_PER_TOKEN = 4
@@ -117,11 +118,10 @@ class Tokens(Settings):
     def metered(self, ask: Callable[[], Any], prompt: object, ledger: Ledger, enforce: bool) -> Any:
         self._reserve(ledger, enforce=enforce)
         reply, reported = "", list[int]()
-        token = usage.set(reported)
         try:
-            reply = ask()
+            with using(usage, reported):
+                reply = ask()
         finally:
-            usage.reset(token)
             estimate = math.ceil(len(f"{prompt}{reply}") / CHARACTERS_PER_TOKEN)
             fits = self._settle(ledger, sum(reported) or estimate)
         if enforce and not fits:

@@ -16,7 +16,6 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from kraal.adapters.attached import using
 from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.history import last_reply, messages_in, stamp
 from kraal.adapters.langchain.interrupts import BadAnswer, Task
@@ -33,7 +32,7 @@ from kraal.runtime.hosts import author_of_step, label_of
 from kraal.runtime.ledger import Ledger
 from kraal.runtime.outcomes import Outcome
 from kraal.runtime.stops import Pause
-from kraal.runtime.threads import caller_is_async
+from kraal.runtime.threads import caller_is_async, using
 
 Handler = Callable[[ToolCallRequest], Any]
 

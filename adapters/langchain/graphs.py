@@ -16,7 +16,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import Pregel
 
-from kraal.adapters.attached import Attached, using
+from kraal.adapters.attached import Attached
 from kraal.adapters.langchain import offers
 from kraal.adapters.langchain.calls import Calls, Handler
 from kraal.adapters.langchain.history import last_reply
@@ -25,7 +25,7 @@ from kraal.adapters.langchain.threads import Threads
 from kraal.runtime.codec import fields_of
 from kraal.runtime.errors import UsageError
 from kraal.runtime.session import Session
-from kraal.runtime.threads import in_thread, wait
+from kraal.runtime.threads import in_thread, using, wait
 from kraal.wiring import Kraal
 
 Graph = TypeVar("Graph", bound=Pregel[Any, Any, Any, Any])

@@ -9,7 +9,6 @@ from typing import Any
 from agents import Agent, RunConfig, Runner, RunResult, RunResultStreaming, RunState
 from agents.run_internal.run_steps import NextStepInterruption
 
-from kraal.adapters.attached import using
 from kraal.adapters.hosting import Conversation, Host
 from kraal.adapters.openai_agents.guarded import Guarded, guard
 from kraal.adapters.openai_agents.runs import Run, Trails, current, stamp, trail
@@ -17,7 +16,7 @@ from kraal.runtime.approvals import Answer
 from kraal.runtime.errors import UsageError
 from kraal.runtime.hosts import UNSEEN
 from kraal.runtime.session import Session
-from kraal.runtime.threads import in_thread
+from kraal.runtime.threads import in_thread, using
 
 Input = str | list[Any] | RunState[Any]
 

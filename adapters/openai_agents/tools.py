@@ -27,7 +27,6 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_needs_approval_setting, parse_function_tool_arguments
 
-from kraal.adapters.attached import using
 from kraal.adapters.hosting import Found, Live, identity
 from kraal.adapters.openai_agents.models import extract
 from kraal.adapters.openai_agents.runs import current, restamp, stamp, this_run
@@ -35,7 +34,7 @@ from kraal.runtime.errors import KraalError
 from kraal.runtime.extraction import Extraction
 from kraal.runtime.outcomes import Outcome
 from kraal.runtime.schemas import schema_tool
-from kraal.runtime.threads import in_thread
+from kraal.runtime.threads import in_thread, using
 from kraal.runtime.tools import Tool
 
 

@@ -15,14 +15,13 @@ from pydantic_ai.run import AgentRunResult
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset
 
-from kraal.adapters.attached import using
 from kraal.adapters.hosting import Conversation, Host
 from kraal.adapters.pydantic_ai import history
 from kraal.adapters.pydantic_ai.calls import Call
 from kraal.adapters.pydantic_ai.models import Selecting
 from kraal.adapters.pydantic_ai.toolset import FRAMEWORK_KINDS, GATED, Gated, executing
 from kraal.runtime.session import Session
-from kraal.runtime.threads import in_thread
+from kraal.runtime.threads import in_thread, using
 
 T = TypeVar("T")
 

@@ -27,7 +27,7 @@ from langgraph.types import Command
 from pydantic import create_model
 
 from kraal.runtime.schemas import schema_tool
-from kraal.runtime.threads import wait
+from kraal.runtime.threads import using, wait
 from kraal.runtime.tools import Tool, rewrites
 
 _ONE_STRING = {"properties": {"tool_input": {"type": "string"}}, "required": ["tool_input"]}
@@ -125,14 +125,11 @@ class LangChainCall:
         args = args | dict.fromkeys(self._id_keys, id)
         call = {"type": "tool_call", "name": self.tool.name, "args": args, "id": id}
         values: list[Any] = []
-        token = _values.set(values)
-        try:
+        with using(_values, values):
             if self._async_only or (asynchronous and self._has_async):
                 output = wait(self._running.ainvoke(call, config))
             else:
                 output = self._running.invoke(call, config)
-        finally:
-            _values.reset(token)
         if not values:  # It raised, and its own handler turned that into a message.
             return Returned(None, output)
         paired = self.tool.response_format == "content_and_artifact"
